@@ -1,0 +1,318 @@
+//! Emits the struct of a tool's arguments: how it is described, read, classified and passed on.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{ReturnType, Signature};
+
+use crate::check::Tool;
+use crate::options::as_string;
+use crate::parameter::{Argument, Fallback, Parameter, Passing, Role};
+use crate::tokens::{at, ends, mention};
+
+/// The names in generated code. Hygiene hides a local variable from the user's expressions, but
+/// does not hide the user's constants from it, hence the prefix.
+pub(crate) struct Names {
+    pub(crate) krate: TokenStream,
+    pub(crate) private: TokenStream,
+    pub(crate) declaration: Ident,
+    pub(crate) verdict: Ident,
+}
+
+impl Names {
+    pub(crate) fn new(krate: &TokenStream) -> Self {
+        Self {
+            krate: krate.clone(),
+            private: quote!(#krate::__private),
+            declaration: local("declaration"),
+            verdict: local("verdict"),
+        }
+    }
+}
+
+fn local(name: impl std::fmt::Display) -> Ident {
+    format_ident!("__tool_{}", name.to_string(), span = Span::mixed_site())
+}
+
+/// A parameter that the model fills, as a field.
+struct Field<'a> {
+    ident: Ident,
+    cfgs: TokenStream,
+    argument: &'a Argument,
+    owned: TokenStream,
+    private: &'a TokenStream,
+}
+
+impl<'a> Field<'a> {
+    fn new(position: usize, parameter: &Parameter, argument: &'a Argument, Names { private, .. }: &'a Names) -> Self {
+        let ty = &argument.ty;
+        let (start, end) = ends(ty);
+        // The brackets take the spans of the user's type, so that an error about it points there.
+        let (open, close) = (quote_spanned!(at(start)=> <), quote_spanned!(at(end)=> >));
+        let lender = quote_spanned!(at(end)=> #open #ty as #private::Lend>::Owned);
+        let owned = match argument.passing {
+            Passing::Owned => ty.to_token_stream(),
+            Passing::Borrowed => lender,
+            Passing::OptionallyBorrowed => {
+                let option = quote_spanned!(at(start)=> ::core::option::Option);
+                quote!(#option #open #lender #close)
+            }
+        };
+        Self { ident: local(position), cfgs: cfgs(parameter), argument, owned, private }
+    }
+
+    fn as_parameter(&self) -> TokenStream {
+        let Self { owned, private, .. } = self;
+        quote!(<#owned as #private::Parameter>)
+    }
+
+    /// Makes the declared type of `place`, which has the owned one.
+    fn pass(&self, place: impl ToTokens) -> TokenStream {
+        let (private, ty) = (self.private, &self.argument.ty);
+        match self.argument.passing {
+            Passing::Owned => quote!(#place),
+            Passing::Borrowed => quote!(#private::lend::<#ty>(&#place)),
+            Passing::OptionallyBorrowed => quote!(#place.as_ref().map(#private::lend::<#ty>)),
+        }
+    }
+
+    /// The function that gives the default, and its name.
+    fn default(&self) -> Option<(TokenStream, Ident)> {
+        let Self { ident, cfgs, owned, private, argument } = self;
+        let ty = &argument.ty;
+        let to_owned = quote!(<#ty as ::std::borrow::ToOwned>::to_owned);
+        let value = match (argument.default.as_ref()?, argument.passing) {
+            (Fallback::Trait, _) => quote!(<#owned as #private::Default>::default()),
+            (Fallback::Function(path), Passing::Owned) => quote_spanned!(at(path.span())=> #path()),
+            (Fallback::Function(path), _) => quote_spanned!(at(path.span())=> ::core::convert::Into::into(#path())),
+            (Fallback::Value(value), Passing::OptionallyBorrowed) => quote!(#private::Option::map(#value, #to_owned)),
+            (Fallback::Value(text), _) if as_string(text).is_some() => {
+                quote_spanned!(at(text.span())=> ::core::convert::Into::into(#text))
+            }
+            (Fallback::Value(value), Passing::Borrowed) => quote!(#to_owned(#value)),
+            (Fallback::Value(value), Passing::Owned) => quote!(#value),
+        };
+        let name = format_ident!("{ident}_default");
+        Some((quote!(#cfgs fn #name() -> #owned { #value }), name))
+    }
+}
+
+fn cfgs(parameter: &Parameter) -> TokenStream {
+    let cfgs = &parameter.cfgs;
+    quote!(#(#cfgs)*)
+}
+
+fn fields<'a>(tool: &'a Tool, names: &'a Names) -> impl Iterator<Item = Field<'a>> {
+    tool.parameters.iter().enumerate().filter_map(|(position, parameter)| match &parameter.role {
+        Role::Argument(argument) => Some(Field::new(position, parameter, argument, names)),
+        _ => None,
+    })
+}
+
+/// The struct `__ToolArguments`, and its impl of `Arguments`.
+pub(crate) fn expand(
+    tool: &Tool,
+    names: &Names,
+    callee: &TokenStream,
+    signature: &Signature,
+    rules: TokenStream,
+) -> TokenStream {
+    let private = &names.private;
+    let fields: Vec<_> = fields(tool, names).collect();
+    let members = fields.iter().map(|Field { ident, cfgs, owned, .. }| quote!(#cfgs #ident: #owned));
+    let defaults = fields.iter().filter_map(Field::default).map(|(function, _)| function);
+    let read = read(&fields, names);
+    let classify = (!rules.is_empty()).then(|| classify(tool, names, &rules));
+    let start = start(tool, names, callee, signature);
+    quote! {
+        struct __ToolArguments { #(#members),* }
+        #(#defaults)*
+        impl #private::Arguments for __ToolArguments { #read #classify #start }
+    }
+}
+
+fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
+    let [map, key, rest, source] = ["map", "key", "rest", "source"].map(local);
+    let (mut slots, mut arms, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    for field @ Field { ident, cfgs, owned, argument, .. } in fields {
+        let (name, parameter) = (&argument.name, field.as_parameter());
+        if argument.flatten.is_some() {
+            values.push(quote!(#cfgs #ident: #parameter::flattened::<__ToolMap::Error>(&mut #rest)?));
+            continue;
+        }
+        let value = match &argument.deserialize_with {
+            None => quote!(#parameter::read(&mut #map)?),
+            Some(function) => quote!({
+                struct __ToolWith(#owned);
+                impl<'de> #private::Deserialize<'de> for __ToolWith {
+                    fn deserialize<__ToolSource: #private::Deserializer<'de>>(#source: __ToolSource) -> #private::Result<Self, __ToolSource::Error> {
+                        #function(#source).map(Self)
+                    }
+                }
+                #private::MapAccess::next_value::<__ToolWith>(&mut #map)?.0
+            }),
+        };
+        slots.push(quote!(#cfgs let mut #ident = #private::None;));
+        arms.push(quote!(#cfgs #name => #ident = #private::Some(#value),));
+        let absent = argument.deserialize_with.is_none().then(|| quote!(.or_else(#parameter::absent)));
+        values.push(match field.default() {
+            Some((_, default)) => quote!(#cfgs #ident: #ident.unwrap_or_else(#default)),
+            None => quote!(#cfgs #ident: #private::required::<_, __ToolMap::Error>(#ident #absent, #name)?),
+        });
+    }
+    let flattens = fields.iter().any(|field| field.argument.flatten.is_some());
+    slots.extend(flattens.then(|| quote!(let mut #rest = <#private::Rest as #private::Default>::default();)));
+    let other = if flattens { quote!(#rest.keep(&#key, &mut #map)?) } else { quote!(#private::skip(&mut #map)?) };
+    quote! {
+        fn read<'de, __ToolMap: #private::MapAccess<'de>>(mut #map: __ToolMap) -> #private::Result<Self, __ToolMap::Error> {
+            #(#slots)*
+            while let #private::Some(#key) = #private::next_key(&mut #map)? {
+                match &*#key { #(#arms)* _ => #other }
+            }
+            #private::Ok(Self { #(#values),* })
+        }
+    }
+}
+
+/// Takes the arguments apart, so that `rules` see each with its declared type, and puts them
+/// together again, so that `rules` cannot move one.
+fn classify(tool: &Tool, names: &Names, rules: &TokenStream) -> TokenStream {
+    let Names { private, verdict, .. } = names;
+    let state = local("state");
+    let (mut apart, mut bindings, mut together) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, parameter) in tool.parameters.iter().enumerate() {
+        let cfgs = cfgs(parameter);
+        // An unmentioned name is bound too, since a format string may capture it.
+        let name = parameter
+            .ident
+            .as_ref()
+            .filter(|name| !name.to_string().starts_with('_') || mention(rules, name).is_some());
+        let value = match &parameter.role {
+            Role::Argument(argument) => {
+                let field = Field::new(position, parameter, argument, names);
+                let ident = &field.ident;
+                if let Some(name) = name.filter(|_| argument.passing == Passing::Owned) {
+                    // A move is reported at this second use, so show it where the rule names it.
+                    let mut used = name.clone();
+                    used.set_span(name.span().located_at(mention(rules, name).unwrap_or(name.span())));
+                    apart.push(quote!(#cfgs #ident: #name));
+                    together.push(quote!(#cfgs #ident: #used));
+                    continue;
+                }
+                apart.push(quote!(#cfgs #ident));
+                together.push(quote!(#cfgs #ident));
+                field.pass(ident)
+            }
+            Role::State(ty) => quote!(<#ty as #private::StateParameter>::get(#state)),
+            Role::Context(_) | Role::Call(_) => continue,
+        };
+        bindings.extend(name.map(|name| quote!(#cfgs let #name = #value; #cfgs let _ = &#name;)));
+    }
+    quote! {
+        fn classify(self, #state: &#private::State, #verdict: &mut #private::Verdict) -> Self {
+            let Self { #(#apart),* } = self;
+            #(#bindings)*
+            #rules
+            Self { #(#together),* }
+        }
+    }
+}
+
+fn start(tool: &Tool, names: &Names, callee: &TokenStream, signature: &Signature) -> TokenStream {
+    let Names { krate, private, .. } = names;
+    let [call, arguments] = ["call", "arguments"].map(local);
+    let passed = tool.parameters.iter().enumerate().map(|(position, parameter)| {
+        let value = match &parameter.role {
+            Role::Argument(argument) => {
+                let field = Field::new(position, parameter, argument, names);
+                let ident = &field.ident;
+                field.pass(quote!(#arguments.#ident))
+            }
+            Role::State(ty) => quote!(<#ty as #private::StateParameter>::of(&#call)),
+            Role::Context(ty) => quote!(<#ty as #private::ContextParameter>::of(&#call)),
+            Role::Call(ty) => quote!(<#ty as #private::CallParameter>::of(&#call)),
+        };
+        let cfgs = cfgs(parameter);
+        quote!(#cfgs #value)
+    });
+
+    // The argument of `output` and of `error` stretches over the return type, for the errors.
+    let (first, last) = match &signature.output {
+        ReturnType::Type(_, ty) => ends(ty),
+        ReturnType::Default => ends(&signature.ident),
+    };
+    let mut value = local("value");
+    value.set_span(value.span().located_at(last));
+    let identity = quote_spanned!(at(first)=> ::core::convert::identity);
+    let spanned = quote_spanned!(at(last)=> #identity(#value));
+    let wait = signature.asyncness.map(|_| quote!(.await));
+    let body = quote! {
+        let #arguments = self;
+        let #value = #callee(#(#passed),*) #wait;
+        match #private::probe(&#value).split(#value) {
+            #private::Ok(#value) => #private::probe(&#value).output(#spanned),
+            #private::Err(#value) => #private::probe(&#value).error(#spanned),
+        }
+    };
+    let name = at(signature.ident.span());
+    let private_at_name: TokenStream = private
+        .clone()
+        .into_iter()
+        .map(|mut token| {
+            token.set_span(token.span().located_at(name));
+            token
+        })
+        .collect();
+    let work = match signature.asyncness {
+        Some(_) => quote_spanned!(name=> #private_at_name::future(async move { #body })),
+        None => quote_spanned!(name=> #private_at_name::blocking(move || { #body })),
+    };
+    quote!(fn start(self, #call: #krate::CallHandle) -> #private::Work { #work })
+}
+
+/// The statements that add the parameters to the declaration.
+pub(crate) fn declare(tool: &Tool, names: &Names) -> TokenStream {
+    let Names { private, declaration, .. } = names;
+    let statements = tool.parameters.iter().enumerate().map(|(position, parameter)| {
+        let statement = match &parameter.role {
+            Role::Argument(argument) => describe(&Field::new(position, parameter, argument, names), names),
+            Role::State(ty) => quote!(<#ty as #private::StateParameter>::declare(&mut #declaration)),
+            Role::Context(ty) => quote!(<#ty as #private::ContextParameter>::declare(&mut #declaration)),
+            Role::Call(_) => return TokenStream::new(),
+        };
+        let cfgs = cfgs(parameter);
+        quote!(#cfgs #statement;)
+    });
+    statements.collect()
+}
+
+fn describe(field: &Field<'_>, Names { krate, private, declaration, .. }: &Names) -> TokenStream {
+    let Argument { name, docs, schemars, .. } = field.argument;
+    let (owned, parameter, generator) = (&field.owned, field.as_parameter(), local("generator"));
+    let property = if schemars.is_empty() {
+        quote!(#parameter::property)
+    } else {
+        let may_be_absent = match field.argument.deserialize_with {
+            Some(_) => quote!(false),
+            None => quote!(#parameter::absent().is_some()),
+        };
+        quote!(|#generator| {
+            use #krate::schemars as __tool_schemars;
+            #[derive(__tool_schemars::JsonSchema)]
+            #[schemars(crate = "__tool_schemars")]
+            struct __ToolHolder { #(#schemars)* value: #owned }
+            #private::attributed::<__ToolHolder>(#generator, #may_be_absent)
+        })
+    };
+    if field.argument.flatten.is_some() {
+        return quote!(#declaration.flatten(#name, #property));
+    }
+    let value = local("value");
+    let default = match field.default() {
+        Some((_, default)) => {
+            quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) })
+        }
+        None => quote!(#private::None),
+    };
+    quote!(#declaration.parameter(#name, &[#(#docs),*], #property, #default))
+}

@@ -1,0 +1,164 @@
+//! Emits the `…_tool` function of a declaration, and its registration.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Attribute, Expr, FnArg, parse_quote};
+
+use crate::arguments::{self, Names};
+use crate::block::Block;
+use crate::check::{Tool, check};
+use crate::claims::Claims;
+use crate::function::Function;
+use crate::options::{self, Concurrency, Options, Timeout};
+use crate::parameter::{HELPERS, Role, named};
+use crate::tokens::at;
+
+pub(crate) struct Expansion {
+    /// Stands beside the function.
+    pub(crate) constructor: TokenStream,
+    /// Stands outside any `impl` block.
+    pub(crate) registration: TokenStream,
+}
+
+/// Expands one declaration, and takes our attributes off its function.
+pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Option<&Block>) -> Expansion {
+    let (options, parsed) = Options::parse(options, options::TOOL);
+    let krate = options.krate.as_ref().or(block.and_then(|block| block.krate.as_ref()));
+    let krate = krate.map_or_else(|| quote!(::tool_runtime), ToTokens::to_token_stream);
+    let checked = parsed.and_then(|()| check(options, function, block));
+    strip(function, checked.as_ref().ok());
+
+    let Function { attributes, visibility, signature, .. } = &*function;
+    let ident = &signature.ident;
+    let constructor = format_ident!("{}_tool", ident.unraw(), span = ident.span());
+    let cfgs: Vec<_> = named(attributes, &["cfg"]).collect();
+    let doc = format!("The tool that calls `{}`.", ident.unraw());
+    let deprecated = named(attributes, &["deprecated"]).next().map(|_| quote!(#[allow(deprecated)]));
+    let header = quote!(#(#cfgs)* #[doc = #doc] #[must_use] #deprecated #visibility fn #constructor());
+
+    let tool = match checked {
+        Ok(tool) if !block.is_some_and(|block| block.broken) => tool,
+        // The constructor survives too, so that its users give no further errors.
+        checked => {
+            let error =
+                checked.err().filter(|_| !block.is_some_and(|block| block.broken)).map(syn::Error::into_compile_error);
+            return Expansion {
+                constructor: quote!(#header -> #krate::Tool { #error loop {} }),
+                registration: TokenStream::new(),
+            };
+        }
+    };
+    let owner = block.map(|Block { ty, .. }| quote!(<#ty>::));
+    let names = Names::new(&krate);
+    let Names { private, declaration, .. } = &names;
+    let items = arguments::expand(&tool, &names, &quote!(#owner #ident), signature, classify(&tool, &names));
+    let settings = settings(&tool, &names);
+    let parameters = arguments::declare(&tool, &names);
+    let name = &tool.name;
+    Expansion {
+        constructor: quote! {
+            #header -> #krate::Tool {
+                #items
+                let mut #declaration = #private::Declaration::new::<__ToolArguments>(#name);
+                #settings
+                #parameters
+                #declaration.finish()
+            }
+        },
+        registration: quote! {
+            #(#cfgs)*
+            #private::submit! { #private::Registration { module: ::core::module_path!(), tool: #owner #constructor } }
+        },
+    }
+}
+
+fn strip(function: &mut Function, tool: Option<&Tool>) {
+    let is_ours = |attribute: &Attribute| {
+        HELPERS.iter().any(|name| attribute.path().is_ident(name))
+            || tool.is_none() && attribute.path().is_ident("cfg_attr")
+    };
+    for input in &mut function.signature.inputs {
+        let (FnArg::Typed(syn::PatType { attrs, .. }) | FnArg::Receiver(syn::Receiver { attrs, .. })) = input;
+        attrs.retain(|attribute| !is_ours(attribute));
+    }
+    // These lints object to what the attribute demands.
+    let takes_snapshot = tool.is_some_and(|tool| tool.parameters.iter().any(|p| matches!(p.role, Role::Context(_))));
+    if function.signature.asyncness.is_some() {
+        function.attributes.push(parse_quote!(#[allow(clippy::unused_async)]));
+    } else if takes_snapshot {
+        function.attributes.push(parse_quote!(#[allow(clippy::needless_pass_by_value)]));
+    }
+}
+
+/// Whether every call has the same claims, so that nothing needs to be evaluated.
+fn is_fixed(tool: &Tool) -> bool {
+    tool.options.when.is_none() && matches!(tool.claims, Claims::Everything(_) | Claims::Group { divided: None, .. })
+}
+
+/// An expression of type `Access`.
+fn access(tool: &Tool, Names { krate, .. }: &Names) -> TokenStream {
+    let declared = match &tool.claims {
+        Claims::Everything(Concurrency::Read) => quote!(#krate::Access::read()),
+        Claims::Everything(Concurrency::Exclusive) => quote!(#krate::Access::exclusive()),
+        Claims::Everything(Concurrency::Independent) => quote!(#krate::Access::independent()),
+        Claims::Computed(claims) => quote!(::core::convert::Into::<#krate::Access>::into(#claims)),
+        Claims::Group { name, read, divided } => {
+            let mode = if *read { quote!(read) } else { quote!(write) };
+            let narrowed = divided.as_ref().map(|set| {
+                let (method, value) = (format_ident!("{}", set.word), borrowed(&set.value));
+                quote!(.#method(#value))
+            });
+            quote!(::core::convert::Into::<#krate::Access>::into(#krate::Claim::#mode(#name) #narrowed))
+        }
+    };
+    match tool.options.when.as_ref().map(|when| &when.value) {
+        Some(when) => {
+            quote!(if ::core::convert::identity::<::core::primitive::bool>(#when) { #declared } else { #krate::Access::exclusive() })
+        }
+        None => declared,
+    }
+}
+
+fn borrowed(value: &Expr) -> TokenStream {
+    quote_spanned!(at(value.span())=> &(#value))
+}
+
+/// The statements that evaluate the attribute's expressions.
+fn classify(tool: &Tool, names: &Names) -> TokenStream {
+    let Names { private, verdict, .. } = names;
+    let access = (!is_fixed(tool)).then(|| access(tool, names)).into_iter();
+    let approval = tool.options.approval.iter().map(|set| &set.value);
+    let check = tool.options.check.iter().map(|set| &set.value);
+    quote! {
+        #(#verdict.access(|| #access);)*
+        #(#verdict.approval(|| #approval);)*
+        #(#verdict.check(|| #private::checked(#check));)*
+    }
+}
+
+fn settings(tool: &Tool, names: &Names) -> TokenStream {
+    let Names { private, declaration, .. } = names;
+    let (options, description) = (&tool.options, &tool.description);
+    let mut calls = vec![quote!(describe(&[#(#description),*]))];
+    calls.push(if is_fixed(tool) {
+        let access = access(tool, names);
+        quote!(fixed_access(#access))
+    } else {
+        let read_only = options.when.is_none() && tool.claims.is_read_only();
+        quote!(classified_access(#read_only))
+    });
+    if let Claims::Group { name, divided, .. } = &tool.claims {
+        let word = divided.as_ref().map(|set| set.word.to_string());
+        let divided = word.map_or_else(|| quote!(#private::None), |word| quote!(#private::Some(#word)));
+        calls.push(quote!(group(#name, #divided)));
+    }
+    calls.extend(options.approval.as_ref().map(|_| quote!(classified_approval())));
+    calls.extend(options.allow_unknown_fields.then(|| quote!(allow_unknown_fields())));
+    calls.extend(options.timeout.as_ref().map(|timeout| match timeout {
+        Timeout::Nanoseconds(count) => quote!(timeout(#private::Duration::from_nanos(#count))),
+        Timeout::Computed(duration) => quote!(timeout(#duration)),
+    }));
+    quote!(#(#declaration.#calls;)*)
+}

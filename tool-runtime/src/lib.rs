@@ -1,0 +1,27 @@
+//! x
+
+mod arguments;
+mod contain;
+mod error;
+mod order;
+mod registry;
+mod session;
+mod terminal;
+mod tool;
+
+#[doc(hidden)]
+#[path = "private/mod.rs"]
+pub mod __private;
+
+pub use {schemars, serde, serde_json};
+
+pub use arguments::{Repair, RepairKind};
+pub use error::BuildError;
+pub use order::{Access, Claim};
+pub use registry::{Registry, RegistryBuilder};
+pub use session::{
+    CallHandle, Canceller, Decision, Event, EventKind, Events, Execution, Hook, Plan, PlannedCall, Session,
+    SessionBuilder, Snapshot, Turn,
+};
+pub use tool::{Call, Image, Outcome, Output, Status, Tool};
+pub use tool_runtime_macros::{tool, tools};

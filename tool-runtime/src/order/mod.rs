@@ -1,0 +1,19 @@
+//! Who waits for whom: a state machine with no runtime, no clock and no JSON.
+//!
+//! Resources form a tree. A call locks each node that it claims, and puts an intention lock on
+//! every node above. Each node keeps its locks in call order, so a call is free once no earlier
+//! lock on any of its nodes excludes its own. That is exactly "no earlier call conflicts with
+//! it", at a constant cost per lock, where lists of edges between calls would be quadratic.
+
+mod access;
+mod marks;
+mod mode;
+mod path;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+pub use access::{Access, Claim};
+pub(crate) use marks::Marks;
+pub(crate) use path::Root;
+pub(crate) use queue::{Order, Ticket};

@@ -1,0 +1,142 @@
+//! The order against the definition of a conflict, applied to every pair of calls.
+
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn conflict(a: &Access, b: &Access) -> bool {
+    let meet =
+        |a: &Claim, b: &Claim| (a.write || b.write) && (a.node.starts_with(&b.node) || b.node.starts_with(&a.node));
+    *a == Access::exclusive()
+        || *b == Access::exclusive()
+        || a.claims().iter().any(|a| b.claims().iter().any(|b| meet(a, b)))
+}
+
+fn access() -> impl Strategy<Value = Access> {
+    let claim = (any::<bool>(), "[gh]", prop::collection::vec("[ab]", 0..3)).prop_map(|(write, group, path)| {
+        if write { Claim::write(group) } else { Claim::read(group) }.path(path.join("/"))
+    });
+    prop_oneof![
+        1 => Just(Access::exclusive()),
+        2 => Just(Access::read()),
+        12 => prop::collection::vec(claim, 0..4).prop_map(Access::from),
+    ]
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Submit(Access),
+    /// Ends a running call.
+    Finish(Index),
+    /// Removes any call, running or waiting.
+    Cancel(Index),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        5 => access().prop_map(Step::Submit),
+        3 => any::<Index>().prop_map(Step::Finish),
+        1 => any::<Index>().prop_map(Step::Cancel),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_call_is_free_exactly_when_no_earlier_call_conflicts(steps in prop::collection::vec(step(), 1..80)) {
+        let mut order = Order::new();
+        let mut live: Vec<(Ticket, Access, usize)> = Vec::new();
+        let mut running = Vec::new();
+        for (number, step) in steps.into_iter().enumerate() {
+            let leaving = match step {
+                Step::Submit(access) => {
+                    let expected: Vec<_> = live.iter().filter(|c| conflict(&c.1, &access)).map(|c| c.2).collect();
+                    for limit in [2, usize::MAX] {
+                        let found: Vec<_> = order.blockers(&access, limit).iter().map(|b| *b.0).collect();
+                        prop_assert_eq!(found, &expected[expected.len().saturating_sub(limit)..]);
+                    }
+                    let (ticket, free) = order.push(&access, number);
+                    running.extend(free.then_some(ticket));
+                    live.push((ticket, access, number));
+                    None
+                }
+                Step::Finish(index) => (!running.is_empty()).then(|| *index.get(&running)),
+                Step::Cancel(index) => (!live.is_empty()).then(|| index.get(&live).0),
+            };
+            if let Some(ticket) = leaving {
+                let mut freed = Vec::new();
+                order.remove(ticket, &mut freed);
+                prop_assert!(freed.is_sorted() && order.get_mut(ticket).is_none());
+                live.retain(|call| call.0 != ticket);
+                running.retain(|&other| other != ticket);
+                running.extend(freed);
+            }
+            running.sort();
+            let free = |&n: &usize| !live[..n].iter().any(|earlier| conflict(&earlier.1, &live[n].1));
+            let expected: Vec<_> = (0..live.len()).filter(free).map(|n| live[n].0).collect();
+            prop_assert_eq!(&running, &expected);
+            prop_assert_eq!(order.is_empty(), live.is_empty());
+        }
+    }
+
+    #[test]
+    fn marks_find_the_least_conflicting_mark(
+        marked in prop::collection::vec((access(), 0..20u8), 0..6),
+        probe in access(),
+    ) {
+        let mut marks = Marks::default();
+        marked.iter().for_each(|(access, mark)| marks.insert(access, mark));
+        let expected = marked.iter().filter(|m| conflict(&m.0, &probe)).map(|m| &m.1).min();
+        prop_assert_eq!(marks.conflict(&probe), expected);
+    }
+}
+
+fn resolved(claim: Claim) -> String {
+    let mut access = Access::from(claim);
+    let roots = [("fs", "/srv/Project"), ("win", r"C:\work")];
+    access.resolve(&roots.map(|(group, root)| Root::new(group, Path::new(root)).unwrap()));
+    access.claims()[0].resource()
+}
+
+#[test]
+fn spellings_of_one_path_claim_one_node() {
+    for path in ["a/b", "./a//b/", r"A\B", "a/./b/.", "/srv/project/a/b", "//srv/./PROJECT/a/b"] {
+        assert_eq!(resolved(Claim::read("fs").path(path)), "fs/a/b", "{path}");
+    }
+    assert_eq!(resolved(Claim::read("win").path("c:/Work/a")), "win/a");
+    for (a, b) in [("caf\u{e9}", "CAFE\u{301}"), ("ΟΔΟΣ", "οδος"), ("straße", "STRASSE"), ("ẞ", "ss")] {
+        assert_eq!(Claim::read("fs").path(a), Claim::read("fs").path(b));
+    }
+}
+
+#[test]
+fn a_path_that_could_lead_anywhere_claims_its_group() {
+    for path in ["a/../b", r"..\b", "~/a", "/etc/a", "/srv", "/srv/project2/a", r"D:\a", "", "."] {
+        assert_eq!(resolved(Claim::read("fs").path(path)), "fs", "{path}");
+    }
+    assert_eq!(resolved(Claim::read("other").path("/srv/project/a")), "other");
+    assert_eq!(resolved(Claim::read("fs").path("..").path("a").key(1)), "fs");
+    assert_eq!(resolved(Claim::read("fs").path("a").path("../b")), "fs");
+    assert_eq!(resolved(Claim::read("fs").path("a").path("/b")), "fs");
+}
+
+#[test]
+fn a_very_deep_path_claims_an_ancestor() {
+    assert_eq!(Claim::read("fs").path("a/".repeat(10_000)), Claim::read("fs").path("a/".repeat(128)));
+}
+
+#[test]
+fn keys_are_compared_exactly() {
+    assert_ne!(Claim::read("db").key("A"), Claim::read("db").key("a"));
+    assert_eq!(Claim::read("db").key(7), Claim::read("db").key("7"));
+}

@@ -1,0 +1,190 @@
+//! Puts a [`Tool`] together from the parts that `#[tool]` generates.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::SchemaGenerator;
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
+use serde_json::Value;
+
+use super::object::{Object, Property};
+use crate::arguments::Source;
+use crate::order::Access;
+use crate::session::CallHandle;
+use crate::tool::{Group, Invocation, Returned, Rule, State, Tool, Type, Verdict, Work};
+
+/// The struct of a function's arguments.
+pub trait Arguments: Sized + Send + 'static {
+    /// Reads the members of the top-level object.
+    fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error>;
+
+    /// Evaluates the attribute's expressions, and hands the arguments back.
+    #[must_use]
+    fn classify(self, _: &State, _: &mut Verdict) -> Self {
+        self
+    }
+
+    /// Binds the function to its arguments.
+    fn start(self, call: CallHandle) -> Work;
+}
+
+struct Declared<A>(A);
+
+impl<A: Arguments> Invocation for Declared<A> {
+    fn classify(mut self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation> {
+        self.0 = self.0.classify(state, verdict);
+        self
+    }
+
+    fn start(self: Box<Self>, call: CallHandle) -> Work {
+        self.0.start(call)
+    }
+}
+
+struct Read<A>(PhantomData<A>);
+
+impl<'de, A: Arguments> Visitor<'de> for Read<A> {
+    type Value = A;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of named arguments")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<A, M::Error> {
+        A::read(map)
+    }
+}
+
+type Parse = fn(Source<'_, '_, '_>) -> serde_json::Result<Box<dyn Invocation>>;
+
+/// A tool in the making. What is not said stays as for a tool without options.
+pub struct Declaration {
+    name: &'static str,
+    description: String,
+    parse: Parse,
+    location: &'static Location<'static>,
+    object: Object,
+    access: Rule<Access>,
+    read_only: bool,
+    group: Option<Group>,
+    approval: Rule<bool>,
+    timeout: Option<Duration>,
+    pub(super) state: Vec<Type>,
+    pub(super) contexts: Vec<Type>,
+}
+
+impl Declaration {
+    /// Starts a tool whose arguments are `A`.
+    #[track_caller]
+    pub fn new<A: Arguments>(name: &'static str) -> Self {
+        Self::erased(name, |source| Ok(Box::new(Declared(source.deserialize_map(Read::<A>(PhantomData))?))))
+    }
+
+    #[track_caller]
+    fn erased(name: &'static str, parse: Parse) -> Self {
+        Self {
+            name,
+            description: String::new(),
+            parse,
+            location: Location::caller(),
+            object: Object::new(),
+            access: Rule::Fixed(Access::exclusive()),
+            read_only: false,
+            group: None,
+            approval: Rule::Fixed(false),
+            timeout: None,
+            state: Vec::new(),
+            contexts: Vec::new(),
+        }
+    }
+
+    /// Sets the description to these lines.
+    pub fn describe(&mut self, lines: &[&str]) {
+        lines.join("\n").trim().clone_into(&mut self.description);
+    }
+
+    /// Adds a parameter. `default` is `Some(Null)` for a default that cannot be serialized.
+    pub fn parameter(
+        &mut self,
+        name: &str,
+        docs: &[&str],
+        property: fn(&mut SchemaGenerator) -> Property,
+        default: Option<Value>,
+    ) {
+        self.object.add(name, docs.join("\n").trim(), property, default);
+    }
+
+    /// Adds the fields of a parameter.
+    pub fn flatten(&mut self, name: &str, property: fn(&mut SchemaGenerator) -> Property) {
+        self.object.flatten(name, property);
+    }
+
+    /// Accepts and ignores unknown top-level keys.
+    pub fn allow_unknown_fields(&mut self) {
+        self.object.open = true;
+    }
+
+    /// Gives every call the same claims.
+    pub fn fixed_access(&mut self, access: Access) {
+        self.read_only = access.is_read_only();
+        self.access = Rule::Fixed(access);
+    }
+
+    /// Leaves the claims to [`Arguments::classify`].
+    pub fn classified_access(&mut self, read_only: bool) {
+        self.read_only = read_only;
+        self.access = Rule::Declared;
+    }
+
+    /// Names the group, and the option that divides it.
+    pub fn group(&mut self, name: &'static str, divided_by: Option<&'static str>) {
+        self.group = Some(Group { name, divided_by });
+    }
+
+    /// Leaves approval to [`Arguments::classify`].
+    pub fn classified_approval(&mut self) {
+        self.approval = Rule::Declared;
+    }
+
+    /// Sets the timeout.
+    pub fn timeout(&mut self, timeout: Duration) {
+        self.timeout = Some(timeout);
+    }
+
+    /// Returns the tool.
+    pub fn finish(self) -> Tool {
+        let (schema, defect) = self.object.finish();
+        let mut tool = Tool::new(self.name, &self.description, schema, Arc::new(self.parse), self.location);
+        (tool.access, tool.read_only, tool.group) = (self.access, self.read_only, self.group);
+        (tool.approval, tool.timeout, tool.defect) = (self.approval, self.timeout, defect);
+        (tool.state, tool.contexts) = (self.state, self.contexts);
+        tool
+    }
+}
+
+impl fmt::Debug for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Declaration").field(&self.name).finish()
+    }
+}
+
+/// The work of an async tool.
+#[inline]
+pub fn future(future: impl Future<Output = Returned> + Send + 'static) -> Work {
+    Work::Async(Box::pin(future))
+}
+
+/// The work of a blocking tool.
+#[inline]
+pub fn blocking(work: impl FnOnce() -> Returned + Send + 'static) -> Work {
+    Work::Blocking(Box::new(work))
+}
+
+/// The value of a `check` expression.
+pub fn checked<E: Display>(result: Result<(), E>) -> Result<(), String> {
+    result.map_err(|error| error.to_string())
+}

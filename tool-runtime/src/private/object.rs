@@ -1,0 +1,116 @@
+//! The schema of a function's parameters.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use crate::arguments::{Schema, tidy};
+
+/// The schema of one parameter.
+#[derive(Debug)]
+pub struct Property {
+    pub(super) schema: Value,
+    pub(super) required: bool,
+}
+
+/// The property of a parameter with `#[schemars(..)]` attributes. They stand on the field
+/// `value` of `S`, and so mean just what they mean on a field.
+pub fn attributed<S: JsonSchema>(generator: &mut SchemaGenerator, may_be_absent: bool) -> Property {
+    let mut holder = S::json_schema(generator).to_value();
+    Property {
+        required: !may_be_absent || holder.get("required").is_some(),
+        schema: holder["properties"]["value"].take(),
+    }
+}
+
+pub(super) struct Object {
+    generator: SchemaGenerator,
+    properties: Map<String, Value>,
+    /// In the order of the declaration.
+    names: Vec<String>,
+    required: Vec<String>,
+    /// The schema of the other keys, from a flattened map.
+    others: Option<Value>,
+    pub(super) open: bool,
+    defect: Option<String>,
+}
+
+impl Object {
+    pub(super) fn new() -> Self {
+        // Providers handle `$ref` badly, so only recursive types keep theirs.
+        let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+        Self {
+            generator: settings.into_generator(),
+            properties: Map::new(),
+            names: Vec::new(),
+            required: Vec::new(),
+            others: None,
+            open: false,
+            defect: None,
+        }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        name: &str,
+        docs: &str,
+        property: fn(&mut SchemaGenerator) -> Property,
+        default: Option<Value>,
+    ) {
+        let Property { mut schema, required } = property(&mut self.generator);
+        if schema == true {
+            schema = json!({});
+        }
+        let required = required && default.is_none();
+        if let Value::Object(keywords) = &mut schema {
+            keywords.extend((!docs.is_empty()).then(|| ("description".to_owned(), docs.into())));
+            keywords.extend(default.map(|default| ("default".to_owned(), default)));
+        }
+        self.insert(name, schema, required);
+    }
+
+    fn insert(&mut self, name: &str, schema: Value, required: bool) {
+        if self.properties.insert(name.to_owned(), schema).is_some() {
+            self.defect =
+                Some(format!("it has two arguments named `{name}`; rename one with `#[serde(rename = \"..\")]`"));
+        }
+        self.names.push(name.to_owned());
+        self.required.extend(required.then(|| name.to_owned()));
+    }
+
+    pub(super) fn flatten(&mut self, name: &str, property: fn(&mut SchemaGenerator) -> Property) {
+        let schema = property(&mut self.generator).schema;
+        let plain = ["type", "title", "description", "properties", "required", "additionalProperties"];
+        let is_plain = |keywords: &Map<_, _>| keywords.keys().all(|keyword: &String| plain.contains(&keyword.as_str()));
+        if schema["type"] != "object" || !schema.as_object().is_some_and(is_plain) {
+            // serde would read a flattened `Option` with one wrong field as `None`.
+            self.defect = Some(format!(
+                "only a struct or a map with string keys can be flattened, because providers refuse a union at the \
+                 root of a schema; remove `#[serde(flatten)]` from `{name}`"
+            ));
+        }
+        let required =
+            |field: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|name| name == field));
+        for (field, inner) in schema["properties"].as_object().into_iter().flatten() {
+            self.insert(field, inner.clone(), required(field));
+        }
+        self.others =
+            schema.get("additionalProperties").filter(|others| **others != false).cloned().or(self.others.take());
+    }
+
+    pub(super) fn finish(mut self) -> (Schema, Option<String>) {
+        let mut root = json!({ "type": "object", "properties": self.properties });
+        if !self.required.is_empty() {
+            root["required"] = self.required.into();
+        }
+        if let Some(others) = self.others.or((!self.open).then_some(false.into())) {
+            root["additionalProperties"] = others;
+        }
+        let definitions = self.generator.take_definitions(false);
+        if !definitions.is_empty() {
+            root["$defs"] = definitions.into();
+        }
+        tidy(&mut root);
+        (Schema::new(root, Some(self.names)), self.defect)
+    }
+}

@@ -1,0 +1,208 @@
+//! The kinds of parameter, as traits whose errors say what to write instead.
+
+use std::borrow::{Borrow, Cow};
+use std::path::{Path, PathBuf};
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::{Declaration, Property};
+use crate::arguments::Key;
+use crate::session::{CallHandle, Snapshot};
+use crate::tool::{State, Type};
+
+/// A parameter that the model fills.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's parameter",
+    label = "needs both `Deserialize` and `JsonSchema`",
+    note = "add `#[derive(serde::Deserialize, schemars::JsonSchema)]` to `{Self}`",
+    note = "`JsonSchema` must be that of schemars 1.x, which is re-exported as `tool_runtime::schemars`",
+    note = "if the model should not see this parameter, mark it `#[state]`, `#[context]` or `#[call]`"
+)]
+pub trait Parameter: Sized {
+    /// Its schema.
+    fn property(generator: &mut SchemaGenerator) -> Property;
+    /// Reads the value of the current key.
+    fn read<'de, M: MapAccess<'de>>(map: &mut M) -> Result<Self, M::Error>;
+    /// Its value when the key is missing, which an `Option` has under any name.
+    fn absent() -> Option<Self>;
+    /// Takes its fields from the keys that no other parameter has.
+    fn flattened<E: Error>(rest: &mut Rest) -> Result<Self, E>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned + JsonSchema> Parameter for T {
+    fn property(generator: &mut SchemaGenerator) -> Property {
+        Property { schema: generator.subschema_for::<T>().to_value(), required: Self::absent().is_none() }
+    }
+
+    #[inline]
+    fn read<'de, M: MapAccess<'de>>(map: &mut M) -> Result<Self, M::Error> {
+        map.next_value()
+    }
+
+    fn absent() -> Option<Self> {
+        T::deserialize(Absent).ok()
+    }
+
+    fn flattened<E: Error>(rest: &mut Rest) -> Result<Self, E> {
+        #[derive(serde::Deserialize)]
+        struct Split<T> {
+            #[serde(flatten)]
+            taken: T,
+            #[serde(flatten)]
+            left: Map<String, Value>,
+        }
+        let Split { taken, left } = Split::deserialize(std::mem::take(&mut rest.0)).map_err(E::custom)?;
+        rest.0 = left;
+        Ok(taken)
+    }
+}
+
+struct Absent;
+
+impl<'de> Deserializer<'de> for Absent {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(Error::custom(""))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        visitor.visit_none()
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
+/// The members that are left for flattened parameters. Like serde, this has to buffer them.
+#[derive(Debug, Default)]
+pub struct Rest(Map<String, Value>);
+
+impl Rest {
+    /// Keeps the value of the current key.
+    pub fn keep<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
+        self.0.insert(key.to_owned(), map.next_value()?);
+        Ok(())
+    }
+}
+
+/// Moves on to the next key.
+#[inline]
+pub fn next_key<'de, M: MapAccess<'de>>(map: &mut M) -> Result<Option<Cow<'de, str>>, M::Error> {
+    Ok(map.next_key::<Key<'de>>()?.map(|key| key.0))
+}
+
+/// Passes over the value of the current key.
+pub fn skip<'de, M: MapAccess<'de>>(map: &mut M) -> Result<(), M::Error> {
+    map.next_value::<IgnoredAny>().map(drop)
+}
+
+/// The value of a parameter without a default.
+#[inline]
+pub fn required<T, E: Error>(value: Option<T>, name: &'static str) -> Result<T, E> {
+    value.ok_or_else(|| E::missing_field(name))
+}
+
+/// What a `&Self` parameter is parsed as.
+#[diagnostic::on_unimplemented(
+    message = "`&{Self}` cannot be a tool's parameter",
+    note = "take an owned type, `&str`, `&Path` or a slice; for shared state, mark the parameter `#[state]`"
+)]
+pub trait Lend {
+    /// The owner.
+    type Owned: Borrow<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T> Lend for T {
+    type Owned = T;
+}
+
+impl Lend for str {
+    type Owned = String;
+}
+
+impl Lend for Path {
+    type Owned = PathBuf;
+}
+
+impl<T> Lend for [T] {
+    type Owned = Vec<T>;
+}
+
+/// Borrows a parameter from its owner.
+#[inline]
+pub fn lend<T: Lend + ?Sized>(owned: &T::Owned) -> &T {
+    owned.borrow()
+}
+
+/// The `T` of `#[state] &T`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a tool's state",
+    label = "must be `Send + Sync + 'static`",
+    note = "calls run on several threads: use `Mutex` or an atomic in place of `RefCell` or `Cell`, and `Arc` in place of `Rc`"
+)]
+pub trait StateParameter {
+    /// Makes the tool ask for it.
+    fn declare(declaration: &mut Declaration);
+    /// Borrows it.
+    fn get(state: &State) -> &Self;
+    /// Borrows it for a running call.
+    fn of(call: &CallHandle) -> &Self {
+        Self::get(call.state())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized + Send + Sync + 'static> StateParameter for T {
+    fn declare(declaration: &mut Declaration) {
+        declaration.state.push(Type::of::<T>());
+    }
+
+    #[inline]
+    fn get(state: &State) -> &Self {
+        state.get::<T>().expect("the session was built with its tools' state")
+    }
+}
+
+/// The type of a `#[context]` parameter.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a `#[context]` parameter",
+    label = "write `Snapshot<T>`, where `T` is `Clone + Send + Sync + 'static`"
+)]
+pub trait ContextParameter {
+    /// Makes the tool ask for it.
+    fn declare(declaration: &mut Declaration);
+    /// Takes the snapshot.
+    fn of(call: &CallHandle) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone + Send + Sync + 'static> ContextParameter for Snapshot<T> {
+    fn declare(declaration: &mut Declaration) {
+        declaration.contexts.push(Type::of::<T>());
+    }
+
+    fn of(call: &CallHandle) -> Self {
+        Self::new(call)
+    }
+}
+
+/// The `T` of `#[call] &T`.
+#[diagnostic::on_unimplemented(message = "`&{Self}` cannot be a `#[call]` parameter", label = "write `CallHandle`")]
+pub trait CallParameter {
+    /// Borrows it.
+    fn of(call: &CallHandle) -> &Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl CallParameter for CallHandle {
+    fn of(call: &CallHandle) -> &Self {
+        call
+    }
+}

@@ -1,0 +1,217 @@
+//! The set of tools that a model is offered.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::arguments::{list, nearest, quote};
+use crate::error::BuildError;
+use crate::tool::{Tool, alias};
+
+/// What `#[tool]` submits to `inventory`.
+#[derive(Debug)]
+pub struct Registration {
+    /// The module of the function.
+    pub module: &'static str,
+    /// The generated `…_tool` function.
+    pub tool: fn() -> Tool,
+}
+
+inventory::collect!(Registration);
+
+/// Tools with distinct names, sorted by name. Clones are cheap, and any number of sessions can
+/// share one.
+///
+/// ```
+/// use tool_runtime::{Registry, tool};
+///
+/// /// Say hello.
+/// #[tool(concurrency = "read")]
+/// async fn greet(name: &str) -> String {
+///     format!("Hello, {name}!")
+/// }
+///
+/// let registry = Registry::collect()?;
+/// assert_eq!(registry.get("greet").unwrap().schema()["required"][0], "name");
+/// # Ok::<_, tool_runtime::BuildError>(())
+/// ```
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    tools: Vec<Tool>,
+    /// Positions in `tools`, by name and by alias.
+    names: HashMap<String, usize>,
+}
+
+/// Gathers the tools of a [`Registry`].
+#[derive(Debug, Default)]
+#[must_use]
+pub struct RegistryBuilder {
+    modules: Vec<String>,
+    tools: Vec<Tool>,
+}
+
+impl Registry {
+    /// Every [`#[tool]`](crate::tool) in the program.
+    ///
+    /// A crate that the program never names is not linked: add `use that_crate as _;`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`RegistryBuilder::build`].
+    pub fn collect() -> Result<Self, BuildError> {
+        Self::new(inventory::iter::<Registration>().map(|registration| (registration.tool)()).collect())
+    }
+
+    /// Starts an empty selection of tools.
+    pub fn builder() -> RegistryBuilder {
+        RegistryBuilder::default()
+    }
+
+    fn new(mut tools: Vec<Tool>) -> Result<Self, BuildError> {
+        if tools.is_empty() {
+            return Err(BuildError::EmptyRegistry);
+        }
+        tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
+        let mut names = HashMap::new();
+        let mut divided = HashMap::new();
+        for (position, tool) in tools.iter().enumerate() {
+            tool.validate()?;
+            for name in [tool.name(), &alias(tool.name())] {
+                if let Some(other) = names.insert(name.to_owned(), position).filter(|&other| other != position) {
+                    let (first, second) = (tools[other].location.to_string(), tool.location.to_string());
+                    return Err(BuildError::DuplicateTool { tool: name.to_owned(), first, second });
+                }
+            }
+            if let Some((group, by)) = tool.group.and_then(|group| Some((group.name, group.divided_by?))) {
+                divided.entry((group, by)).or_insert(tool.name());
+                if let (Some(by_key), Some(by_path)) = (divided.get(&(group, "key")), divided.get(&(group, "path"))) {
+                    let [group, by_key, by_path] = [group, by_key, by_path].map(str::to_owned);
+                    return Err(BuildError::MixedGroup { group, by_key, by_path });
+                }
+            }
+        }
+        Ok(Self(Arc::new(Inner { tools, names })))
+    }
+
+    /// The tool with this name, or with this alias if providers forbid its name.
+    pub fn get(&self, name: impl AsRef<str>) -> Option<&Tool> {
+        self.position(name.as_ref()).map(|position| self.at(position))
+    }
+
+    /// The tools, by name.
+    pub fn iter(&self) -> std::slice::Iter<'_, Tool> {
+        self.0.tools.iter()
+    }
+
+    /// A registry of the tools that `keep` accepts, for a sub-agent or a mode.
+    ///
+    /// # Errors
+    ///
+    /// If it accepts none.
+    pub fn filter(&self, mut keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
+        Self::new(self.iter().filter(|tool| keep(tool)).cloned().collect())
+    }
+
+    /// A registry of the named tools.
+    ///
+    /// # Errors
+    ///
+    /// If a name is not in this registry, or there are no names.
+    pub fn select(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, BuildError> {
+        let find = |name: &str| {
+            self.get(name).map(Tool::name).ok_or_else(|| BuildError::UnknownTool { tool: name.to_owned() })
+        };
+        let names = names.into_iter().map(|name| find(name.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        self.filter(|tool| names.contains(&tool.name()))
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, position: usize) -> &Tool {
+        &self.0.tools[position]
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.0.names.get(name).copied()
+    }
+
+    /// The one tool that `name` fits once its case, and then an invented prefix, is ignored.
+    pub(crate) fn guess(&self, name: &str) -> Option<usize> {
+        let name = name.trim();
+        let endings = name.match_indices(['.', ':', '/']).map(|(at, _)| &name[at + 1..]);
+        for ending in std::iter::once(name).chain(endings).take(8) {
+            if let Some(exact) = self.position(ending) {
+                return Some(exact);
+            }
+            let mut fits = self.0.names.iter().filter(|(name, _)| name.eq_ignore_ascii_case(ending));
+            if let Some((_, &first)) = fits.next() {
+                return fits.all(|(_, &other)| other == first).then_some(first);
+            }
+        }
+        None
+    }
+
+    /// What a model is told about a name that no tool has.
+    pub(crate) fn unknown(&self, name: &str) -> String {
+        let names: Vec<_> = self.iter().map(|tool| alias(tool.name())).collect();
+        let nearest = nearest(name, names.iter().map(AsRef::as_ref));
+        let hint = nearest.map_or(String::new(), |name| format!(" Did you mean `{name}`?"));
+        format!("Not run: there is no tool named {}.{hint} The tools are: {}.", quote(name), list(&names, 3000))
+    }
+}
+
+impl<'a> IntoIterator for &'a Registry {
+    type Item = &'a Tool;
+    type IntoIter = std::slice::Iter<'a, Tool>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(Tool::name)).finish()
+    }
+}
+
+impl RegistryBuilder {
+    /// Adds every [`#[tool]`](crate::tool) in a module and below it. The path starts with the
+    /// crate's name, as that of [`module_path!`] does.
+    pub fn module(mut self, path: impl Into<String>) -> Self {
+        self.modules.push(path.into());
+        self
+    }
+
+    /// Adds one tool. This does not depend on `inventory`.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds several tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Builds the registry.
+    ///
+    /// # Errors
+    ///
+    /// If two tools have one name, a module or the registry is empty, a group is declared both
+    /// with `key` and with `path`, or a schema cannot be enforced.
+    pub fn build(mut self) -> Result<Registry, BuildError> {
+        let within = |registration: &Registration, module: &str| {
+            registration.module.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+        };
+        let all = inventory::iter::<Registration>;
+        if let Some(module) = self.modules.iter().find(|module| !all().any(|r| within(r, module))) {
+            return Err(BuildError::EmptyModule { module: module.clone() });
+        }
+        let chosen = all().filter(|r| self.modules.iter().any(|module| within(r, module)));
+        self.tools.extend(chosen.map(|registration| (registration.tool)()));
+        Registry::new(self.tools)
+    }
+}

@@ -1,0 +1,291 @@
+//! A session's settings.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::context::Contexts;
+use super::event::Listeners;
+use super::hook::{Approver, Decision, DynHook, Hook};
+use super::{CallHandle, Session};
+use crate::arguments::Rules;
+use crate::error::BuildError;
+use crate::order::{Access, Root};
+use crate::registry::Registry;
+use crate::tool::{Rule, State};
+
+/// How much the calls of a session may overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Execution {
+    /// A call waits for the earlier calls that it conflicts with.
+    #[default]
+    Scheduled,
+    /// A call waits for every earlier call.
+    Sequential,
+}
+
+impl Execution {
+    /// The claims with which a call takes its place in the order.
+    pub(super) fn ordering(self, access: &Access) -> &Access {
+        static EXCLUSIVE: Access = Access::exclusive();
+        if self == Self::Sequential { &EXCLUSIVE } else { access }
+    }
+}
+
+/// What a session shares with its child sessions.
+pub(super) struct Config {
+    pub(super) registry: Registry,
+    pub(super) state: State,
+    pub(super) contexts: Contexts,
+    pub(super) roots: Vec<Root>,
+    pub(super) execution: Execution,
+    pub(super) max_concurrency: usize,
+    pub(super) group_limits: Vec<(Arc<str>, usize)>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) grace_period: Duration,
+    pub(super) skip_after_failure: bool,
+    pub(super) rules: Rules,
+    pub(super) max_result_bytes: usize,
+    pub(super) approver: Option<Box<Approver>>,
+    pub(super) hooks: Vec<Box<dyn DynHook>>,
+    pub(super) trace_content: bool,
+    pub(super) listeners: Listeners,
+    calls: AtomicU64,
+}
+
+impl Config {
+    /// The number of the next call, counted across child sessions.
+    pub(super) fn next_number(&self) -> u64 {
+        self.calls.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}
+
+/// Sets up a [`Session`].
+#[must_use]
+pub struct SessionBuilder {
+    config: Config,
+    roots: Vec<(String, PathBuf)>,
+}
+
+impl SessionBuilder {
+    pub(super) fn new(registry: Registry) -> Self {
+        let config = Config {
+            registry,
+            state: State::default(),
+            contexts: Contexts::default(),
+            roots: Vec::new(),
+            execution: Execution::default(),
+            max_concurrency: usize::MAX,
+            group_limits: Vec::new(),
+            timeout: None,
+            grace_period: Duration::from_secs(1),
+            skip_after_failure: false,
+            rules: Rules::default(),
+            max_result_bytes: 256 << 10,
+            approver: None,
+            hooks: Vec::new(),
+            trace_content: false,
+            listeners: Listeners::default(),
+            calls: AtomicU64::new(0),
+        };
+        Self { config, roots: Vec::new() }
+    }
+
+    /// Provides the value that `#[state] &T` parameters borrow, in place of any earlier `T`.
+    pub fn state<T: Send + Sync + 'static>(self, value: T) -> Self {
+        self.state_arc(Arc::new(value))
+    }
+
+    /// Like [`state`](Self::state), for a value that is shared already. `T` may be a `dyn Trait`.
+    pub fn state_arc<T: ?Sized + Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
+        self.config.state.insert(value);
+        self
+    }
+
+    /// Provides the first value of the context that `#[context] Snapshot<T>` parameters see.
+    pub fn context<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.config.contexts.insert(value);
+        self
+    }
+
+    /// Names the directory that the relative paths of `group` start from, so that an absolute
+    /// path under it claims the same node. It does not confine the tools.
+    pub fn root(mut self, group: impl Into<String>, directory: impl AsRef<Path>) -> Self {
+        self.roots.push((group.into(), directory.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets how much calls may overlap. The default is [`Execution::Scheduled`].
+    pub fn execution(mut self, execution: Execution) -> Self {
+        self.config.execution = execution;
+        self
+    }
+
+    /// Limits how many calls run at once. A call that is queued or awaits approval does not
+    /// count, and each child session counts its own calls. There is no limit by default.
+    pub fn max_concurrency(mut self, limit: usize) -> Self {
+        self.config.max_concurrency = limit;
+        self
+    }
+
+    /// Like [`max_concurrency`](Self::max_concurrency), for the calls with a claim in `group`.
+    /// A full group does not hold up other groups.
+    pub fn max_group_concurrency(mut self, group: impl AsRef<str>, limit: usize) -> Self {
+        self.config.group_limits.retain(|(name, _)| **name != *group.as_ref());
+        self.config.group_limits.push((group.as_ref().into(), limit));
+        self
+    }
+
+    /// Limits the running time of tools without a timeout of their own. There is none by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.config.timeout = Some(timeout);
+        self
+    }
+
+    /// Sets how long a running call may go on after it was cancelled. The default is 1 second.
+    pub fn grace_period(mut self, period: Duration) -> Self {
+        self.config.grace_period = period;
+        self
+    }
+
+    /// Skips the later calls of a turn that conflict with any call that did not succeed. An
+    /// invalid call then counts as exclusive. By default, only a writer cut short has this effect.
+    pub fn skip_after_failure(mut self, skip: bool) -> Self {
+        self.config.skip_after_failure = skip;
+        self
+    }
+
+    /// Sets whether invalid calls get the [repairs](crate::RepairKind). They do by default.
+    pub fn repairs(mut self, repair: bool) -> Self {
+        self.config.rules.repairs = repair;
+        self
+    }
+
+    /// Limits the size of a call's arguments. The default is 16 MiB.
+    pub fn max_argument_bytes(mut self, limit: usize) -> Self {
+        self.config.rules.max_bytes = limit;
+        self
+    }
+
+    /// Limits how deep arrays and objects nest in a call's arguments, whose own braces are the
+    /// first level. The default is 64, and the most is 120.
+    pub fn max_argument_depth(mut self, limit: usize) -> Self {
+        self.config.rules.max_depth = limit;
+        self
+    }
+
+    /// Caps each result or error, text and images together. What is left out is stated at the
+    /// end of the text. The default is 256 KiB, and the least is 200.
+    pub fn max_result_bytes(mut self, limit: usize) -> Self {
+        self.config.max_result_bytes = limit;
+        self
+    }
+
+    /// Sets who decides about the calls that need approval.
+    ///
+    /// It is asked once the call's claims are free, and the call holds them meanwhile. Calls that
+    /// do not conflict may be asked about at the same time.
+    ///
+    /// ```
+    /// # use tool_runtime::{Decision, Registry, Session, tool};
+    /// /// Pay money back.
+    /// #[tool(group = "payments", approval = cents > 5000)]
+    /// async fn refund(cents: u64) {}
+    ///
+    /// let session = Session::builder(&Registry::collect()?)
+    ///     .approver(|call| async move {
+    ///         match call.arguments()["cents"].as_u64() {
+    ///             Some(..=20_000) => Decision::allow(),
+    ///             _ => Decision::deny("a manager must make this refund"),
+    ///         }
+    ///     })
+    ///     .build()?;
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    pub fn approver<F, Fut>(mut self, approver: F) -> Self
+    where
+        F: Fn(CallHandle) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Decision> + Send + 'static,
+    {
+        self.config.approver = Some(Box::new(move |call| Box::pin(approver(call))));
+        self
+    }
+
+    /// Adds a hook around every call, inside those that were added before.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.config.hooks.push(Box::new(hook));
+        self
+    }
+
+    /// Records arguments and results in `tracing` spans. They may be private, so this is off by
+    /// default.
+    pub fn trace_content(mut self, record: bool) -> Self {
+        self.config.trace_content = record;
+        self
+    }
+
+    /// Builds the session.
+    ///
+    /// # Errors
+    ///
+    /// If tools need state, a context or an approver that was not given, naming each of them, or
+    /// if a setting is out of range.
+    pub fn build(mut self) -> Result<Session, BuildError> {
+        self.check_needs()?;
+        self.check_ranges()?;
+        for (group, directory) in &self.roots {
+            let directory = std::path::absolute(directory).map_err(|error| BuildError::InvalidSetting {
+                setting: "root",
+                reason: format!("of the group `{group}` is not a usable path: {error}"),
+            })?;
+            // No path can be placed under a root with `..` in it, so each claims its whole group.
+            self.config.roots.extend(Root::new(group, &directory));
+        }
+        Ok(Session::new(Arc::new(self.config), None))
+    }
+
+    fn check_needs(&self) -> Result<(), BuildError> {
+        let config = &self.config;
+        let mut needs = Vec::new();
+        for tool in &config.registry {
+            let mut need = |what: String| needs.push(format!("`{}` needs {what}", tool.name()));
+            for state in tool.state.iter().filter(|&&state| !config.state.contains(state)) {
+                need(format!("`.state(..)` or `.state_arc(..)` with a `{}`", state.name));
+            }
+            for context in tool.contexts.iter().filter(|&&context| !config.contexts.contains(context)) {
+                need(format!("`.context(..)` with a `{}`", context.name));
+            }
+            if config.approver.is_none() && !matches!(tool.approval, Rule::Fixed(false)) {
+                need("an `.approver(..)`".to_owned());
+            }
+        }
+        if needs.is_empty() { Ok(()) } else { Err(BuildError::Missing { needs }) }
+    }
+
+    fn check_ranges(&self) -> Result<(), BuildError> {
+        let config = &self.config;
+        let groups = config.group_limits.iter().map(|&(_, limit)| ("max_group_concurrency", limit, 1, usize::MAX));
+        let others = [
+            ("max_concurrency", config.max_concurrency, 1, usize::MAX),
+            ("max_argument_depth", config.rules.max_depth, 1, Rules::DEEPEST),
+            ("max_result_bytes", config.max_result_bytes, 200, usize::MAX),
+        ];
+        groups.chain(others).try_for_each(|(setting, value, least, most)| {
+            let reason = match value {
+                _ if value < least => format!("must be at least {least}, not {value}"),
+                _ if value > most => format!("must be at most {most}, not {value}"),
+                _ => return Ok(()),
+            };
+            Err(BuildError::InvalidSetting { setting, reason })
+        })
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionBuilder").field("tools", &self.config.registry).finish_non_exhaustive()
+    }
+}

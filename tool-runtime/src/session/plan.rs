@@ -1,0 +1,102 @@
+//! A dry run: who would wait for whom.
+
+use std::fmt;
+
+use super::Session;
+use crate::contain::discard;
+use crate::order::{Access, Order};
+use crate::terminal;
+use crate::tool::{Call, Outcome};
+
+/// What a session would do with a list of calls. It displays as a table.
+#[derive(Clone, Debug)]
+pub struct Plan(Vec<PlannedCall>);
+
+/// One call of a [`Plan`].
+#[derive(Clone, Debug)]
+pub struct PlannedCall {
+    call: Call,
+    access: Result<Access, Outcome>,
+    waits_for: Vec<(usize, String)>,
+}
+
+impl Session {
+    /// Validates and classifies `calls` and puts them in an empty order, without running any.
+    ///
+    /// Each call lists all the earlier ones that it conflicts with, so a plan of `n` writers of
+    /// one resource has `n²/2` entries. Concurrency limits are not shown.
+    ///
+    /// ```
+    /// # use tool_runtime::{Call, Registry, Session, tool};
+    /// /// Store a value.
+    /// #[tool(group = "store", key = key)]
+    /// async fn put(key: &str) {}
+    ///
+    /// let session = Session::builder(&Registry::collect()?).build()?;
+    /// let plan = session.plan(["a", "b", "a"].map(|key| Call::new("", "put", format!(r#"{{"key":"{key}"}}"#))));
+    /// assert_eq!(plan.calls()[2].waits_for().collect::<Vec<_>>(), [(0, "store/a")]);
+    /// println!("{plan}");
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    pub fn plan(&self, calls: impl IntoIterator<Item = Call>) -> Plan {
+        let mut order = Order::new();
+        let planned = calls.into_iter().enumerate().map(|(index, mut call)| match self.admit(&mut call, None) {
+            Ok(admitted) => {
+                discard(admitted.job);
+                let access = self.config().execution.ordering(&admitted.access);
+                let blockers = order.blockers(access, usize::MAX).into_iter();
+                let waits_for = blockers.map(|(&index, resource)| (index, resource)).collect();
+                order.push(access, index);
+                PlannedCall { call, access: Ok(admitted.access), waits_for }
+            }
+            Err((status, text)) => {
+                PlannedCall { access: Err(Outcome::new(&call, status, text)), call, waits_for: Vec::new() }
+            }
+        });
+        Plan(planned.collect())
+    }
+}
+
+impl Plan {
+    /// The calls, in call order.
+    pub fn calls(&self) -> &[PlannedCall] {
+        &self.0
+    }
+}
+
+impl PlannedCall {
+    /// The call, after any repairs.
+    pub fn call(&self) -> &Call {
+        &self.call
+    }
+
+    /// The call's claims.
+    ///
+    /// # Errors
+    ///
+    /// The outcome that the call would get at once, if it would be refused.
+    pub fn access(&self) -> Result<&Access, &Outcome> {
+        self.access.as_ref()
+    }
+
+    /// The earlier calls that it would wait for, each as its index in the plan and the resource
+    /// on which the two meet.
+    pub fn waits_for(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.waits_for.iter().map(|(index, resource)| (*index, resource.as_str()))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.0.iter().enumerate().map(|(index, planned)| {
+            let claims = planned.access().map_or_else(|outcome| format!("({})", outcome.status), Access::to_string);
+            let waits = planned.waits_for.chunk_by(|a, b| a.1 == b.1).map(|run| {
+                let numbers: Vec<_> = run.iter().map(|(index, _)| format!("#{}", index + 1)).collect();
+                format!("{} on {}", numbers.join(", "), terminal::plain(&run[0].1, 60))
+            });
+            let waits = waits.reduce(|all, next| format!("{all}; {next}")).unwrap_or_else(|| "-".to_owned());
+            [format!("{}", index + 1), terminal::label(&planned.call, 48), terminal::plain(&claims, 120), waits]
+        });
+        terminal::table(f, ["#", "call", "claims", "waits for"], rows)
+    }
+}

@@ -1,0 +1,57 @@
+//! What the model is told when a call has no result of its own.
+//!
+//! The text of a call that never ran starts with "Not run". That of a call which was cut short
+//! starts with the warning, so that the cap on results never takes it away.
+
+use std::time::Duration;
+
+use crate::arguments::{clip, quote};
+use crate::tool::{Call, Output, Status};
+
+/// A status with its text.
+pub(super) type Answer = (Status, Output);
+
+/// For a call whose end nobody saw.
+pub(crate) const LOST: &str = "Cut short, and may have taken effect: the call was interrupted.";
+
+pub(super) fn cancelled() -> Answer {
+    (Status::Cancelled, "Not run: the call was cancelled before it started.".into())
+}
+
+pub(super) fn interrupted() -> Answer {
+    (Status::Interrupted, LOST.into())
+}
+
+pub(super) fn timed_out(limit: Duration) -> Answer {
+    (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())
+}
+
+pub(super) fn panicked(what: &str, message: &str) -> Answer {
+    (Status::Panicked, format!("Cut short, and may have taken effect: {what} panicked: {message}").into())
+}
+
+pub(super) fn denied(reason: &str) -> Answer {
+    (Status::Denied, format!("Not run: the call was denied: {reason}").into())
+}
+
+pub(super) fn invalid(call: &Call, problems: &str) -> Answer {
+    (Status::Invalid, format!("Not run: invalid arguments for {}.\n{}", quote(&call.name), clip(problems, 3880)).into())
+}
+
+/// The answer of the calls that are skipped because `call` ended with `status`.
+pub(super) fn skipped(call: &Call, status: Status) -> String {
+    let why = match status {
+        Status::TimedOut => "timed out, so its effect is unknown",
+        Status::Panicked => "panicked, so its effect is unknown",
+        Status::Interrupted => "was interrupted, so its effect is unknown",
+        Status::Failed => "failed",
+        Status::Denied => "was denied",
+        _ => "was invalid",
+    };
+    format!(
+        "Not run: skipped, because it depends on the earlier call to {} (id {}), which {why}. Check the state, then \
+         send this call again if it is still needed.",
+        quote(&call.name),
+        quote(&call.id),
+    )
+}

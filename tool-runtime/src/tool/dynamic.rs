@@ -1,0 +1,125 @@
+//! Tools that are made at run time.
+
+use std::error::Error;
+use std::panic::Location;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Invocation, Output, Returned, State, Tool, Verdict, Work, error_text};
+use crate::arguments::Schema;
+use crate::contain::BoxFuture;
+use crate::{BuildError, CallHandle};
+
+type Function = dyn Fn(Value, CallHandle) -> BoxFuture<'static, Returned> + Send + Sync;
+
+struct Dynamic {
+    arguments: Value,
+    function: Arc<Function>,
+}
+
+impl Invocation for Dynamic {
+    fn classify(self: Box<Self>, _: &State, _: &mut Verdict) -> Box<dyn Invocation> {
+        self
+    }
+
+    fn start(self: Box<Self>, call: CallHandle) -> Work {
+        Work::Async((self.function)(self.arguments, call))
+    }
+}
+
+impl Tool {
+    /// Makes a tool from a JSON Schema and an async function over the validated arguments.
+    ///
+    /// The tool is exclusive unless [`Tool::access`] says otherwise. Its schema is enforced as
+    /// given. A result that serializes as a string is the text, and any other is sent as JSON.
+    ///
+    /// ```
+    /// use tool_runtime::serde_json::{Value, json};
+    /// use tool_runtime::{Claim, Tool};
+    ///
+    /// let schema = json!({
+    ///     "type": "object",
+    ///     "properties": { "word": { "type": "string" } },
+    ///     "required": ["word"],
+    /// });
+    /// let lookup = Tool::dynamic("lookup", "Look a word up.", schema, |args: Value| async move {
+    ///     Ok::<_, String>(format!("no entry for {}", args["word"]))
+    /// })?
+    /// .access(|args| Claim::read("dictionary").key(&args["word"]));
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the name is blank, or the schema is not a valid schema of an object or refers to
+    /// another document. Nothing is ever fetched.
+    #[track_caller]
+    pub fn dynamic<F, Fut, T, E>(
+        name: impl AsRef<str>,
+        description: impl AsRef<str>,
+        schema: Value,
+        function: F,
+    ) -> Result<Self, BuildError>
+    where
+        F: Fn(Value) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+        T: Serialize,
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
+        Self::dynamic_with_call(name, description, schema, move |arguments, _| {
+            let future = function(arguments);
+            async move {
+                let json = serde_json::to_string(&future.await.map_err(Into::into)?)?;
+                let text = if json.starts_with('"') { serde_json::from_str(&json)? } else { json };
+                Ok::<_, Box<dyn Error + Send + Sync>>(Output::new(text))
+            }
+        })
+    }
+
+    /// Like [`Tool::dynamic`], for a function that needs its [`CallHandle`] or returns images.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Tool::dynamic`].
+    #[track_caller]
+    pub fn dynamic_with_call<F, Fut, E>(
+        name: impl AsRef<str>,
+        description: impl AsRef<str>,
+        schema: Value,
+        function: F,
+    ) -> Result<Self, BuildError>
+    where
+        F: Fn(Value, CallHandle) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Output, E>> + Send + 'static,
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
+        let function = move |arguments, call| -> BoxFuture<'static, Returned> {
+            let future = function(arguments, call);
+            Box::pin(async move {
+                future.await.map_err(Into::into).map_err(|error| error_text(error.to_string(), error.source()).into())
+            })
+        };
+        Self::from_function(name.as_ref(), description.as_ref(), schema, Arc::new(function))
+    }
+
+    #[track_caller]
+    pub(crate) fn from_function(
+        name: &str,
+        description: &str,
+        schema: Value,
+        function: Arc<Function>,
+    ) -> Result<Self, BuildError> {
+        let tool = Self::new(
+            name,
+            description,
+            Schema::new(schema, None),
+            Arc::new(move |source| {
+                Ok(Box::new(Dynamic { arguments: Value::deserialize(source)?, function: function.clone() }))
+            }),
+            Location::caller(),
+        );
+        tool.validate().map(|()| tool)
+    }
+}

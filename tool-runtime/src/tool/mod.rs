@@ -1,0 +1,269 @@
+//! A tool, a call to it, and what comes of the call.
+
+mod call;
+mod dynamic;
+mod name;
+mod outcome;
+mod output;
+mod state;
+
+use std::fmt::{self, Display};
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub use call::Call;
+pub(crate) use name::{alias, is_portable};
+pub use outcome::{Outcome, Status};
+pub(crate) use output::error_text;
+pub use output::{Image, Output};
+pub use state::State;
+pub(crate) use state::Type;
+
+use crate::arguments::{Schema, Source};
+use crate::contain::{BoxFuture, contain};
+use crate::error::BuildError;
+use crate::order::Access;
+use crate::session::CallHandle;
+
+/// A function that a model can call, with its schema and its claims.
+///
+/// [`#[tool]`](crate::tool) on `fn search` makes one as `search_tool()`, and [`Tool::dynamic`]
+/// makes one at run time. Clones are cheap.
+#[derive(Clone)]
+pub struct Tool {
+    name: Arc<str>,
+    description: Arc<str>,
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) parse: Arc<Parser>,
+    pub(crate) location: &'static Location<'static>,
+    pub(crate) access: Rule<Access>,
+    pub(crate) approval: Rule<bool>,
+    checks: Vec<OverArguments<Result<(), String>>>,
+    pub(crate) group: Option<Group>,
+    pub(crate) read_only: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) state: Vec<Type>,
+    pub(crate) contexts: Vec<Type>,
+    /// A mistake in the declaration that only shows in the schemas of its types.
+    pub(crate) defect: Option<String>,
+}
+
+type Parser = dyn Fn(Source<'_, '_, '_>) -> serde_json::Result<Box<dyn Invocation>> + Send + Sync;
+type OverArguments<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
+
+/// Where the answer to a question about a call comes from.
+#[derive(Clone)]
+pub(crate) enum Rule<T> {
+    Fixed(T),
+    /// From an expression in the attribute, through [`Invocation::classify`].
+    Declared,
+    Function(OverArguments<T>),
+}
+
+/// The `group` of a declaration.
+#[derive(Clone, Copy)]
+pub(crate) struct Group {
+    pub(crate) name: &'static str,
+    /// `"key"` or `"path"`, if the declaration has either.
+    pub(crate) divided_by: Option<&'static str>,
+}
+
+/// Validated arguments, bound to the function that takes them.
+pub trait Invocation: Send {
+    /// Evaluates the attribute's expressions.
+    fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation>;
+
+    /// Prepares the function's work, none of which runs yet.
+    fn start(self: Box<Self>, call: CallHandle) -> Work;
+}
+
+/// What a tool gives back: its result, or the account of its failure.
+pub type Returned = Result<Output, Output>;
+
+/// The body of a call.
+pub enum Work {
+    /// Polled on the runtime.
+    Async(BoxFuture<'static, Returned>),
+    /// Run on the blocking pool.
+    Blocking(Box<dyn FnOnce() -> Returned + Send>),
+}
+
+/// What is decided about a call from its arguments. Where a rule panics, doubt means waiting.
+#[derive(Debug)]
+pub struct Verdict {
+    pub(crate) access: Access,
+    pub(crate) approval: bool,
+    pub(crate) objections: Vec<String>,
+}
+
+impl Verdict {
+    /// Decides the claims.
+    pub fn access(&mut self, rule: impl FnOnce() -> Access) {
+        self.access = contain(rule).unwrap_or_else(|_| Access::exclusive());
+    }
+
+    /// Decides whether the call needs approval.
+    pub fn approval(&mut self, rule: impl FnOnce() -> bool) {
+        self.approval = contain(rule).unwrap_or(true);
+    }
+
+    /// Applies a check that the schema cannot express.
+    pub fn check(&mut self, rule: impl FnOnce() -> Result<(), String>) {
+        let checked =
+            contain(rule).unwrap_or_else(|panic| Err(format!("the check of the arguments panicked: {panic}")));
+        self.objections.extend(checked.err());
+    }
+}
+
+impl Tool {
+    /// An exclusive tool that needs nothing.
+    pub(crate) fn new(
+        name: &str,
+        description: &str,
+        schema: Schema,
+        parse: Arc<Parser>,
+        location: &'static Location<'static>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: Arc::new(schema),
+            parse,
+            location,
+            access: Rule::Fixed(Access::exclusive()),
+            approval: Rule::Fixed(false),
+            checks: Vec::new(),
+            group: None,
+            read_only: false,
+            timeout: None,
+            state: Vec::new(),
+            contexts: Vec::new(),
+            defect: None,
+        }
+    }
+
+    /// The name that calls use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the model is told about the tool.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The JSON Schema of the arguments, all of which is enforced.
+    pub fn schema(&self) -> &Value {
+        self.schema.document()
+    }
+
+    /// The `group` of the tool's attribute, if it has one.
+    pub fn group(&self) -> Option<&str> {
+        self.group.map(|group| group.name)
+    }
+
+    /// Whether every call is known to be read-only, whatever its arguments.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Decides each call's claims from its validated arguments, in place of any earlier rule.
+    ///
+    /// `rule` runs once, when the call is submitted and before earlier calls have run, so it may
+    /// read only state that no tool changes. If it panics, the call is exclusive.
+    #[must_use]
+    pub fn access<A: Into<Access>>(self, rule: impl Fn(&Value) -> A + Send + Sync + 'static) -> Self {
+        let access = Rule::Function(Arc::new(move |arguments| rule(arguments).into()));
+        Self { access, group: None, read_only: false, ..self }
+    }
+
+    /// Gives every call the same claims. Unlike [`Tool::access`], this lets
+    /// [`Tool::is_read_only`], and so an MCP client, know that the tool only reads.
+    #[must_use]
+    pub fn fixed_access(self, access: impl Into<Access>) -> Self {
+        let access = access.into();
+        Self { read_only: access.is_read_only(), access: Rule::Fixed(access), group: None, ..self }
+    }
+
+    /// Sends the calls for which `rule` is true to the session's approver, in place of any
+    /// earlier rule.
+    #[must_use]
+    pub fn approval(self, rule: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self { approval: Rule::Function(Arc::new(rule)), ..self }
+    }
+
+    /// Adds a check that a schema cannot express. An `Err` makes the call invalid, and is shown
+    /// to the model.
+    #[must_use]
+    pub fn check<E: Display>(mut self, rule: impl Fn(&Value) -> Result<(), E> + Send + Sync + 'static) -> Self {
+        self.checks.push(Arc::new(move |arguments| rule(arguments).map_err(|error| error.to_string())));
+        self
+    }
+
+    /// Limits the running time of each call, in place of the session's default.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Checks what the compiler cannot: that the name is one, and the schema can be enforced.
+    pub(crate) fn validate(&self) -> Result<(), BuildError> {
+        let checked = match &self.defect {
+            Some(defect) => Err(defect.clone()),
+            None if self.name.trim().is_empty() => Err("its name is blank".to_owned()),
+            None => self.schema.check().map_err(|reason| format!("its schema is unusable: {reason}")),
+        };
+        checked.map_err(|reason| BuildError::InvalidTool { tool: self.name.to_string(), reason })
+    }
+
+    /// Reads accepted arguments as JSON, with the defaults that a declared function would get.
+    pub(crate) fn arguments(&self, text: &str) -> Value {
+        let mut arguments: serde_json::Map<_, _> = serde_json::from_str(text).unwrap_or_default();
+        let properties = self.schema()["properties"].as_object().filter(|_| self.schema.is_declared());
+        for (name, schema) in properties.into_iter().flatten() {
+            if let Some(default) = schema.get("default") {
+                arguments.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        arguments.into()
+    }
+
+    /// Applies the tool's rules to accepted arguments.
+    pub(crate) fn classify(
+        &self,
+        invocation: Box<dyn Invocation>,
+        text: &str,
+        state: &State,
+    ) -> (Box<dyn Invocation>, Verdict) {
+        let mut verdict = Verdict { access: Access::exclusive(), approval: false, objections: Vec::new() };
+        let invocation = invocation.classify(state, &mut verdict);
+        let arguments = std::cell::LazyCell::new(|| self.arguments(text));
+        match &self.access {
+            Rule::Fixed(access) => verdict.access = access.clone(),
+            Rule::Declared => {}
+            Rule::Function(rule) => verdict.access(|| rule(&arguments)),
+        }
+        match &self.approval {
+            Rule::Fixed(approval) => verdict.approval = *approval,
+            Rule::Declared => {}
+            Rule::Function(rule) => verdict.approval(|| rule(&arguments)),
+        }
+        self.checks.iter().for_each(|rule| verdict.check(|| rule(&arguments)));
+        (invocation, verdict)
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if matches!(self, Self::Async(_)) { "Async" } else { "Blocking" })
+    }
+}

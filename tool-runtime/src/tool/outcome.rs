@@ -1,0 +1,106 @@
+//! How a call ended.
+
+use std::fmt;
+
+use super::{Call, Image, Output};
+use crate::arguments::Repair;
+
+/// How a call ended: it ran, it was cut short, or it never ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Status {
+    /// It ran and succeeded.
+    Ok,
+    /// It ran and returned an error.
+    Failed,
+    /// It was cut short by its timeout, and may have taken effect.
+    TimedOut,
+    /// It was cut short by a panic, and may have taken effect.
+    Panicked,
+    /// It was cut short by a cancellation, and may have taken effect.
+    Interrupted,
+    /// It never ran, because its arguments were refused.
+    Invalid,
+    /// It never ran, because no tool has its name.
+    UnknownTool,
+    /// It never ran, because the approver, a hook or the claims of its parent forbade it.
+    Denied,
+    /// It never ran, because its turn was cancelled.
+    Cancelled,
+    /// It never ran, because an earlier call that it depends on went wrong.
+    Skipped,
+}
+
+impl Status {
+    /// Whether the call was cut short, so that its effect is unknown.
+    pub fn is_cut_short(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Panicked | Self::Interrupted)
+    }
+
+    pub(crate) fn never_ran(self) -> bool {
+        !matches!(self, Self::Ok | Self::Failed) && !self.is_cut_short()
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed out",
+            Self::Panicked => "panicked",
+            Self::Interrupted => "interrupted",
+            Self::Invalid => "invalid",
+            Self::UnknownTool => "unknown tool",
+            Self::Denied => "denied",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+        })
+    }
+}
+
+/// The one result of a call, ready to be sent to the model whatever its status.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    id: String,
+    name: String,
+    pub(crate) status: Status,
+    pub(crate) output: Output,
+    pub(crate) repairs: Vec<Repair>,
+}
+
+impl Outcome {
+    pub(crate) fn new(call: &Call, status: Status, output: impl Into<Output>) -> Self {
+        Self { id: call.id.clone(), name: call.name.clone(), status, output: output.into(), repairs: Vec::new() }
+    }
+
+    /// The id of the call.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The name of the tool, or the name that was sent if no tool has it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How the call ended.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The tool's result or error, or an account of why there is none.
+    pub fn text(&self) -> &str {
+        self.output.text()
+    }
+
+    /// The images of the result.
+    pub fn images(&self) -> &[Image] {
+        self.output.images()
+    }
+
+    /// What was repaired to make the call valid.
+    pub fn repairs(&self) -> &[Repair] {
+        &self.repairs
+    }
+}

@@ -1,0 +1,146 @@
+//! What a tool shows the model.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+/// Text with images, as a tool's result.
+///
+/// A tool that returns only text or data needs no `Output`: a string or any `Serialize` value
+/// will do.
+///
+/// ```
+/// use tool_runtime::{Output, tool};
+///
+/// /// Take a picture of the screen.
+/// #[tool(concurrency = "read")]
+/// async fn screenshot() -> std::io::Result<Output> {
+///     let png = std::fs::read("screen.png")?;
+///     Ok(Output::new("The whole screen.").with_image("image/png", png))
+/// }
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Image>,
+}
+
+/// An image in an [`Output`].
+#[derive(Clone, PartialEq, Eq)]
+pub struct Image {
+    media_type: String,
+    data: Arc<[u8]>,
+}
+
+impl Output {
+    /// Text without images.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+
+    /// Adds an image, given as the bytes of a file of `media_type`, such as `image/png`.
+    #[must_use]
+    pub fn with_image(mut self, media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
+        self.images.push(Image { media_type: media_type.into(), data: data.into().into() });
+        self
+    }
+
+    /// The text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Replaces the text, and keeps the images.
+    pub fn set_text(&mut self, text: impl Into<String>) {
+        self.text = text.into();
+    }
+
+    /// The images, in order.
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
+    /// Cuts the output to `limit` bytes, its note included. Text comes first, then whole images.
+    #[inline]
+    pub(crate) fn cap(&mut self, limit: usize) {
+        let size = self.text.len() + self.images.iter().map(|image| image.data.len()).sum::<usize>();
+        if size > limit {
+            self.cut(size, limit);
+        }
+    }
+
+    #[cold]
+    fn cut(&mut self, size: usize, limit: usize) {
+        let note = |bytes, images| {
+            let images = if images > 0 { format!(", including {images} image(s)") } else { String::new() };
+            format!("\n[{bytes} of {size} bytes left out{images}; the limit is {limit}]")
+        };
+        let images = self.images.len();
+        let mut room = limit.saturating_sub(note(size, images).len());
+        self.text.truncate(self.text.floor_char_boundary(room));
+        room -= self.text.len();
+        let mut kept = self.text.len();
+        self.images.retain(|image| {
+            let fits = image.data.len() <= room;
+            if fits {
+                room -= image.data.len();
+                kept += image.data.len();
+            }
+            fits
+        });
+        self.text += &note(size - kept, images - self.images.len());
+        self.text.shrink_to_fit();
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<Cow<'_, str>> for Output {
+    fn from(text: Cow<'_, str>) -> Self {
+        Self::new(text)
+    }
+}
+
+impl Image {
+    /// The type of the file, such as `image/png`.
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    /// The bytes of the file.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    pub(crate) fn base64(&self) -> String {
+        data_encoding::BASE64.encode(&self.data)
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({}, {} bytes)", self.media_type, self.data.len())
+    }
+}
+
+/// A message followed by those of its causes that it does not already end with.
+pub(crate) fn error_text(mut text: String, cause: Option<&(dyn Error + 'static)>) -> String {
+    for cause in std::iter::successors(cause, |&error| error.source()).take(64) {
+        let cause = cause.to_string();
+        if !text.ends_with(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
