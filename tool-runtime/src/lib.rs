@@ -3,6 +3,7 @@
 mod arguments;
 mod contain;
 mod error;
+pub mod llm;
 mod order;
 mod registry;
 mod session;

@@ -8,6 +8,7 @@ use super::{CallHandle, Session};
 use crate::arguments::{self, Repair, RepairKind};
 use crate::contain::{contain, discard};
 use crate::order::Access;
+use crate::registry::Registry;
 use crate::tool::{Call, Invocation, Status, Tool};
 
 /// What is left to do for a call that has not started.
@@ -27,16 +28,21 @@ pub(super) struct Admitted {
 impl Session {
     /// Resolves, validates and classifies `call`, and leaves its repaired form in it.
     #[inline]
-    pub(super) fn admit(&self, call: &mut Call, caller: Option<&CallHandle>) -> Result<Admitted, Answer> {
+    pub(super) fn admit(
+        &self,
+        call: &mut Call,
+        offered: Option<&Registry>,
+        caller: Option<&CallHandle>,
+    ) -> Result<Admitted, Answer> {
         let config = self.config();
         if let Some(reason) = call.withheld {
             return Err((Status::Invalid, format!("Not run: {reason}.").into()));
         }
         let mut repairs = Vec::new();
-        let position = match config.registry.position(&call.name) {
-            Some(position) => position,
-            None => self.guess(&call.name, &mut repairs)?,
-        };
+        let mut position = self.resolve(offered.unwrap_or(&config.registry), &call.name, &mut repairs)?;
+        if let Some(offered) = offered {
+            position = self.resolve(&config.registry, offered.at(position).name(), &mut repairs)?;
+        }
         let tool = config.registry.at(position);
         if call.name != tool.name() {
             tool.name().clone_into(&mut call.name);
@@ -63,10 +69,14 @@ impl Session {
         Ok(Admitted { tool: position, access: verdict.access, job, repairs })
     }
 
-    #[cold]
-    fn guess(&self, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
-        let guess = self.config().rules.repairs.then(|| self.registry().guess(name)).flatten();
-        let position = guess.ok_or_else(|| (Status::UnknownTool, self.registry().unknown(name).into()))?;
+    /// The position in `registry` of the tool that `name` means.
+    #[inline]
+    fn resolve(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
+        if let Some(position) = registry.position(name) {
+            return Ok(position);
+        }
+        let guess = self.config().rules.repairs.then(|| registry.guess(name)).flatten();
+        let position = guess.ok_or_else(|| (Status::UnknownTool, registry.unknown(name).into()))?;
         repairs.push(Repair::new(RepairKind::Name, String::new()));
         Ok(position)
     }

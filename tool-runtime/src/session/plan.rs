@@ -40,7 +40,7 @@ impl Session {
     /// ```
     pub fn plan(&self, calls: impl IntoIterator<Item = Call>) -> Plan {
         let mut order = Order::new();
-        let planned = calls.into_iter().enumerate().map(|(index, mut call)| match self.admit(&mut call, None) {
+        let planned = calls.into_iter().enumerate().map(|(index, mut call)| match self.admit(&mut call, None, None) {
             Ok(admitted) => {
                 discard(admitted.job);
                 let access = self.config().execution.ordering(&admitted.access);

@@ -15,6 +15,7 @@ use super::scheduler::Scheduler;
 use super::trail::Trail;
 use super::{CallHandle, Event, EventKind, Session, wording};
 use crate::order::Access;
+use crate::registry::Registry;
 use crate::tool::{Call, Outcome};
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
@@ -44,6 +45,8 @@ pub struct Turn {
     submitted: usize,
     streaming: bool,
     ended: bool,
+    /// The tools that the model was shown, if those are not all of the session's.
+    offered: Option<Registry>,
     /// Hears the events of this turn's own calls.
     listener: Option<UnboundedSender<Event>>,
 }
@@ -58,7 +61,7 @@ impl Turn {
             }
             scheduler.open_turn(session.address(), streaming, capacity)
         });
-        Self { session: session.clone(), key, submitted: 0, streaming, ended: false, listener: None }
+        Self { session: session.clone(), key, submitted: 0, streaming, ended: false, offered: None, listener: None }
     }
 
     /// Validates a call and fixes its place in the order. It starts as soon as it is free, which
@@ -71,7 +74,7 @@ impl Turn {
         let session = &self.session;
         let config = session.config();
         let caller = CallHandle::current().or_else(|| session.parent());
-        let admitted = session.admit(&mut call, caller.as_ref());
+        let admitted = session.admit(&mut call, self.offered.as_ref(), caller.as_ref());
         let number = config.next_number();
         let trail = Trail::new(session, number, &call, self.listener.as_ref());
         let seat = Seat { turn: self.key, index: self.submitted };
@@ -121,6 +124,12 @@ impl Turn {
             output.cap(config.max_result_bytes);
         }
         outcomes
+    }
+
+    /// Takes a call to any tool outside `registry` for one to an unknown tool.
+    pub(crate) fn offering(mut self, registry: &Registry) -> Self {
+        self.offered = Some(registry.clone());
+        self
     }
 
     /// Cancels the turn, and says how each call stands at this moment.

@@ -62,8 +62,8 @@ impl fmt::Display for Status {
 /// The one result of a call, ready to be sent to the model whatever its status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    id: String,
-    name: String,
+    pub(crate) id: String,
+    pub(crate) name: String,
     pub(crate) status: Status,
     pub(crate) output: Output,
     pub(crate) repairs: Vec<Repair>,

@@ -1,0 +1,294 @@
+//! The loop: ask the model, run its calls, send back the results.
+
+use std::fmt;
+use std::future::pending;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
+
+use super::model::{DynModel, Told};
+use super::{Conversation, Delta, Error, Model, Request, Response, StopReason, ToolChoice, Usage};
+use crate::registry::Registry;
+use crate::session::{Canceller, Session, Turn};
+
+/// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
+///
+/// After an error, a cancel or a dropped future, each call in the conversation has one outcome,
+/// finished results are kept, and [`Agent::ask`] or [`Agent::resume`] goes on without running
+/// any call twice. The [module](super) has an example.
+pub struct Agent {
+    model: Box<dyn DynModel>,
+    session: Session,
+    registry: Registry,
+    conversation: Conversation,
+    system: Option<String>,
+    tool_choice: ToolChoice,
+    parallel_tool_calls: Option<bool>,
+    max_steps: usize,
+    on_delta: Box<dyn FnMut(&Delta) + Send + Sync>,
+    on_change: Box<dyn FnMut(&Conversation) + Send + Sync>,
+    usage: Usage,
+    cancel: Arc<Notify>,
+    /// The turn of the latest response, until its final outcomes are in the conversation.
+    turn: Option<Turn>,
+}
+
+/// The message with which a model ended its work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    text: String,
+    stop_reason: StopReason,
+    usage: Usage,
+}
+
+impl Agent {
+    /// An agent with an empty conversation, which offers all the tools of `session`.
+    pub fn new(model: impl Model, session: Session) -> Self {
+        Self {
+            model: Box::new(model),
+            registry: session.registry().clone(),
+            session,
+            conversation: Conversation::new(),
+            system: None,
+            tool_choice: ToolChoice::Auto,
+            parallel_tool_calls: None,
+            max_steps: 50,
+            on_delta: Box::new(|_| {}),
+            on_change: Box::new(|_| {}),
+            usage: Usage::default(),
+            cancel: Arc::default(),
+            turn: None,
+        }
+    }
+
+    /// Sets the system prompt. It is not part of the conversation.
+    #[must_use]
+    pub fn system(self, prompt: impl Into<String>) -> Self {
+        Self { system: Some(prompt.into()), ..self }
+    }
+
+    /// Offers only these of the session's tools. A call to another is an unknown tool.
+    #[must_use]
+    pub fn registry(self, registry: &Registry) -> Self {
+        Self { registry: registry.clone(), ..self }
+    }
+
+    /// Sets whether the model must call a tool. A forced call is asked for in the first request
+    /// after each prompt, or else the model could never reply.
+    #[must_use]
+    pub fn tool_choice(self, tool_choice: ToolChoice) -> Self {
+        Self { tool_choice, ..self }
+    }
+
+    /// Sets whether a message may hold several calls. By default that is left to the model.
+    #[must_use]
+    pub fn parallel_tool_calls(self, allow: bool) -> Self {
+        Self { parallel_tool_calls: Some(allow), ..self }
+    }
+
+    /// Limits the requests that one `ask` or `resume` makes. The default is 50.
+    #[must_use]
+    pub fn max_steps(self, max_steps: usize) -> Self {
+        Self { max_steps, ..self }
+    }
+
+    /// Shows `listener` the model's text and calls as they arrive.
+    #[must_use]
+    pub fn on_delta(self, listener: impl FnMut(&Delta) + Send + Sync + 'static) -> Self {
+        Self { on_delta: Box::new(listener), ..self }
+    }
+
+    /// Shows `listener` the conversation after each change, so that it can be saved.
+    ///
+    /// It sees a response before any call of it that is not read-only starts. So a program that
+    /// saves here and then dies tells the model, once resumed, that those calls may have run.
+    #[must_use]
+    pub fn on_change(self, listener: impl FnMut(&Conversation) + Send + Sync + 'static) -> Self {
+        Self { on_change: Box::new(listener), ..self }
+    }
+
+    /// Goes on from `conversation`, in place of the agent's own.
+    #[must_use]
+    pub fn with_conversation(self, conversation: Conversation) -> Self {
+        Self { conversation, turn: None, ..self }
+    }
+
+    /// The messages so far.
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// The tokens of all the responses that this agent has had.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// A way to end the `ask` or `resume` in progress with [`Error::Cancelled`].
+    ///
+    /// An agent in a [child session](crate::CallHandle::session) is also cancelled with its parent.
+    pub fn canceller(&self) -> Canceller {
+        Canceller::notifying(self.cancel.clone())
+    }
+
+    /// Adds a user's message, and works until the model sends a message without calls.
+    ///
+    /// # Errors
+    ///
+    /// If the model fails, the agent is cancelled or it runs out of steps. The prompt stays in
+    /// the conversation, so try again with [`Agent::resume`]. A blank prompt is refused.
+    pub async fn ask(&mut self, prompt: impl Into<String>) -> Result<Reply, Error> {
+        let prompt = prompt.into();
+        if prompt.trim().is_empty() {
+            return Err(Error::InvalidRequest("the prompt is blank".to_owned()));
+        }
+        self.conversation.push_user(prompt);
+        (self.on_change)(&self.conversation);
+        self.resume().await
+    }
+
+    /// Like [`Agent::ask`], without a new message: after an error, a cancel or a restart.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Agent::ask`].
+    pub async fn resume(&mut self) -> Result<Reply, Error> {
+        let span = tracing::info_span!(
+            target: "tool_runtime",
+            "invoke_agent",
+            otel.status_code = Empty,
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.output_tokens = Empty,
+            "error.type" = Empty,
+        );
+        let reply = self.run(&span).instrument(span.clone()).await;
+        reply.inspect(|reply| reply.usage.record(&span)).inspect_err(|error| error.record(&span))
+    }
+
+    async fn run(&mut self, span: &Span) -> Result<Reply, Error> {
+        let (cancel, parent) = (self.cancel.clone(), self.session.parent());
+        let notified = cancel.notified();
+        let mut cancelled = pin!(async {
+            let orphaned = async {
+                let Some(parent) = parent else { return pending().await };
+                parent.cancelled().await;
+            };
+            tokio::select! { () = notified => {}, () = orphaned => {} }
+        });
+        self.settle(cancelled.as_mut()).await?;
+
+        let (mut text, mut usage) = (String::new(), Usage::default());
+        for _ in 0..self.max_steps {
+            let (response, turn) = tokio::select! {
+                biased;
+                () = &mut cancelled => return Err(Error::Cancelled),
+                responded = self.respond(span) => responded?,
+            };
+            usage += response.usage;
+            self.usage += response.usage;
+            text += &response.text();
+            let (stop_reason, has_calls) = (response.stop_reason, !response.calls.is_empty());
+            self.conversation.push_response(response);
+            (self.on_change)(&self.conversation);
+            if has_calls {
+                self.turn = Some(turn);
+                self.settle(cancelled.as_mut()).await?;
+            }
+            match stop_reason {
+                StopReason::Paused => {}
+                _ if has_calls && stop_reason != StopReason::Refusal => text.clear(),
+                _ => return Ok(Reply { text, stop_reason, usage }),
+            }
+        }
+        Err(Error::StepLimit(self.max_steps))
+    }
+
+    /// Gets the next message, with all its calls in a streaming turn.
+    async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
+        let mut request = Request::new(&self.conversation, &self.registry);
+        request.system = self.system.as_deref();
+        request.parallel_tool_calls = self.parallel_tool_calls;
+        let prompted = self.conversation.messages().last().is_none_or(|last| last.role == super::Role::User);
+        if prompted || self.tool_choice == ToolChoice::None {
+            request.tool_choice = self.tool_choice.clone();
+        }
+
+        let open = || self.session.streaming_turn().offering(&self.registry);
+        let (mut turn, mut told) = (open(), Told::default());
+        let mut take = |delta| {
+            (self.on_delta)(&delta);
+            match delta {
+                Delta::Text(_) => {}
+                // A call belongs to the agent's run, not to the request that happens to be open.
+                Delta::Call(call) => span.in_scope(|| turn.submit(call)),
+                Delta::Restart => turn = open(),
+            }
+        };
+        let mut on_delta = |delta| {
+            told.note(&delta);
+            take(delta);
+        };
+        let response = self.model.respond(request, &mut on_delta).await?;
+        told.rest(&response).into_iter().for_each(take);
+        Ok((response, turn))
+    }
+
+    /// Waits for the turn that is open, if any, and records its outcomes.
+    async fn settle(&mut self, cancelled: Pin<&mut impl Future<Output = ()>>) -> Result<(), Error> {
+        let settling = Settling(self);
+        let Some(turn) = &mut settling.0.turn else { return Ok(()) };
+        let (outcomes, result) = tokio::select! {
+            biased;
+            () = cancelled => {
+                turn.canceller().cancel();
+                (turn.outcomes().await, Err(Error::Cancelled))
+            }
+            outcomes = turn.outcomes() => (outcomes, Ok(())),
+        };
+        settling.0.turn = None;
+        settling.0.conversation.set_outcomes(outcomes);
+        (settling.0.on_change)(&settling.0.conversation);
+        result
+    }
+}
+
+/// If the agent's future is dropped, cancels the turn and records how its calls stand. The turn is
+/// kept, so that the next run can record a call that still finished within its grace period.
+struct Settling<'a>(&'a mut Agent);
+
+impl Drop for Settling<'_> {
+    fn drop(&mut self) {
+        let Agent { turn: Some(turn), conversation, on_change, .. } = &mut self.0 else { return };
+        conversation.set_outcomes(turn.abandon());
+        if !std::thread::panicking() {
+            on_change(conversation);
+        }
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let messages = self.conversation.messages().len();
+        f.debug_struct("Agent").field("tools", &self.registry).field("messages", &messages).finish_non_exhaustive()
+    }
+}
+
+impl Reply {
+    /// The text, without reasoning.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Why the message ended. After [`StopReason::Length`], the text is cut off.
+    pub fn stop_reason(&self) -> StopReason {
+        self.stop_reason
+    }
+
+    /// The tokens of all the steps that led to this reply.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}

@@ -1,0 +1,162 @@
+//! From the bytes of a response to its events.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use sse_core::{SseDecoder, SseEvent};
+
+use super::draft::Draft;
+use super::wire::Reader;
+use super::{Delta, Error, Format, Request, Response};
+
+/// Reads the body of one response, however its bytes are split.
+///
+/// The body may be server-sent events or plain JSON, whichever was asked for. It is held in
+/// memory, so bound its size. Once `push` has failed, drop the decoder and the streaming turn.
+pub struct Decoder {
+    format: Format,
+    reader: Box<dyn Reader>,
+    draft: Draft,
+    /// `None` for plain JSON, and until the kind of body is known.
+    events: Option<SseDecoder>,
+    /// A JSON body, or the start of a stream for an error message.
+    start: Vec<u8>,
+    has_data: bool,
+}
+
+impl Decoder {
+    pub(super) fn new(format: Format, request: &Request<'_>) -> Self {
+        let (reader, draft) = ((format.codec().reader)(), Draft::new(format, request));
+        Self { format, reader, draft, events: None, start: Vec::new(), has_data: false }
+    }
+
+    /// Reads the next bytes, and hands `on_delta` the text and the calls that they complete.
+    ///
+    /// # Errors
+    ///
+    /// If the provider reports an error, or the bytes are not in this format.
+    pub fn push(&mut self, bytes: &[u8], mut on_delta: impl FnMut(Delta)) -> Result<(), Error> {
+        if self.events.is_some() {
+            self.start.extend(bytes.iter().take(200_usize.saturating_sub(self.start.len())));
+            return self.stream(bytes, &mut on_delta);
+        }
+        // White space comes before a slow JSON body, to keep the connection open.
+        let blank = |byte: &&u8| byte.is_ascii_whitespace() || "\u{feff}".as_bytes().contains(byte);
+        let skipped = if self.start.is_empty() { bytes.iter().take_while(blank).count() } else { 0 };
+        if matches!(self.start.first().or(bytes.get(skipped)), None | Some(b'{' | b'[')) {
+            self.start.extend(&bytes[skipped..]);
+            return Ok(());
+        }
+        self.events = Some(SseDecoder::with_limit(NonZeroUsize::MAX));
+        self.push(&bytes[skipped..], on_delta)
+    }
+
+    /// Ends the body. `on_delta` gets all the text and calls that it has not had yet.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Decoder::push`], or if the body ended before its message did.
+    pub fn finish(mut self, mut on_delta: impl FnMut(Delta)) -> Result<Response, Error> {
+        let start = std::mem::take(&mut self.start);
+        let start = String::from_utf8_lossy(&start);
+        let read = match self.events {
+            // Some servers leave out the blank line after their last event.
+            Some(_) => self.stream(b"\n\n", &mut on_delta).map_err(|error| match error {
+                Error::InvalidResponse(_) => Error::EndedEarly,
+                error => error,
+            }),
+            None => self.data(&start, false),
+        };
+        read?;
+        let is_stream = start.starts_with(':')
+            || ["data:", "event:", "id:", "retry:"]
+                .iter()
+                .any(|field| start.starts_with(&field[..field.len().min(start.len())]));
+        if !self.draft.is_complete() && !is_stream {
+            let expected = self.format;
+            return Err(Error::InvalidResponse(format!(
+                "expected the format {expected}, got: {}",
+                crate::arguments::clip(&start, 200)
+            )));
+        }
+        self.draft.finish(on_delta)
+    }
+
+    /// Whether the stream has had its last event.
+    #[cfg(feature = "http")]
+    pub(super) fn has_ended(&self) -> bool {
+        self.draft.ended
+    }
+
+    fn stream(&mut self, mut bytes: &[u8], on_delta: &mut impl FnMut(Delta)) -> Result<(), Error> {
+        while let Some(event) = self.events.as_mut().and_then(|events| events.next(&mut bytes)) {
+            match event.map_err(|error| Error::InvalidResponse(error.to_string()))? {
+                SseEvent::Message(message) if !self.draft.ended && !message.data.trim().is_empty() => {
+                    self.data(&message.data, message.event == "error")?;
+                }
+                _ => {}
+            }
+        }
+        self.draft.tell(on_delta);
+        Ok(())
+    }
+
+    fn data(&mut self, data: &str, is_error: bool) -> Result<(), Error> {
+        if data.trim() == "[DONE]" {
+            self.draft.ended = self.has_data;
+            return Ok(());
+        }
+        self.has_data = true;
+        let events = match parse(data, self.format.codec().arguments) {
+            Ok(Value::Array(events)) => events,
+            Ok(event) => vec![event],
+            Err(_) if is_error => vec![data.into()],
+            Err(error) if error.is_eof() && self.events.is_none() => return Err(Error::EndedEarly),
+            Err(error) => {
+                return Err(Error::InvalidResponse(format!("{error} in: {}", crate::arguments::clip(data, 200))));
+            }
+        };
+        events.into_iter().try_for_each(|event| match &event["error"] {
+            Value::Null if is_error || event["type"] == "error" || event["object"] == "error" => {
+                Err(Error::provider(None, &event))
+            }
+            Value::Null if !event.is_object() => Ok(()),
+            Value::Null => self.reader.read(event, &mut self.draft),
+            error => Err(Error::provider(None, error)),
+        })
+    }
+}
+
+/// Parses JSON, but leaves what stands at `path` as its text.
+///
+/// That is where a format has a call's arguments. As a `Value`, they would lose a repeated key or
+/// the digits of a long number, and one call that nests too deep would fail the whole message.
+fn parse(json: &str, path: Option<&[&str]>) -> serde_json::Result<Value> {
+    let Some(path) = path else { return serde_json::from_str(json) };
+    match (path.split_first(), json.trim_start().as_bytes().first()) {
+        (None, Some(b'"' | b'n')) => serde_json::from_str(json),
+        (None, _) => Ok(json.into()),
+        (Some((&"*", rest)), Some(b'[')) => serde_json::from_str::<Vec<&RawValue>>(json)?
+            .into_iter()
+            .map(|item| parse(item.get(), Some(rest)))
+            .collect(),
+        (Some((&"*", rest)), _) => parse(json, Some(rest)),
+        (Some((keys, rest)), Some(b'{')) => {
+            let member = |(key, value): (String, &RawValue)| {
+                let value = parse(value.get(), keys.split('|').any(|wanted| wanted == key).then_some(rest))?;
+                Ok((key, value))
+            };
+            serde_json::from_str::<BTreeMap<_, _>>(json)?.into_iter().map(member).collect()
+        }
+        _ => serde_json::from_str(json),
+    }
+}
+
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").field("format", &self.format).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+//! Why a request to a model, or an agent's run, gave no reply.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::terminal::plain;
+
+/// Why a request to a model, or an agent's run, gave no reply.
+///
+/// A server's words are displayed on one line, with control characters escaped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The provider reported an error, as an HTTP status or inside a response.
+    #[error("the provider reported an error{}: {}", label(*status, code.as_deref()), plain(message, 2000))]
+    #[non_exhaustive]
+    Provider {
+        /// The HTTP status, if that was an error too.
+        status: Option<u16>,
+        /// The provider's name for the error, such as `overloaded_error`.
+        code: Option<String>,
+        /// The provider's own message.
+        message: String,
+        /// Whether the same request may succeed later.
+        retryable: bool,
+        /// How long the provider asked to wait.
+        retry_after: Option<Duration>,
+    },
+    /// The server could not be reached, or the connection broke.
+    #[error("the connection to the model failed")]
+    Connection(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The server sent nothing for this long.
+    #[error("the server sent nothing for {0:?}")]
+    Idle(Duration),
+    /// The response ended before its message did. None of its calls has changed anything.
+    #[error("the stream ended early")]
+    EndedEarly,
+    /// The response is not in the expected format.
+    #[error("the response cannot be read: {}", plain(.0, 500))]
+    InvalidResponse(String),
+    /// The response is longer than this many bytes.
+    #[error("the response is over the limit of {0} bytes")]
+    TooLarge(usize),
+    /// The request could not be made, so nothing was sent.
+    #[error("the request cannot be made: {0}")]
+    InvalidRequest(String),
+    /// The agent was cancelled. Its conversation has an outcome for each call.
+    #[error("the agent was cancelled")]
+    Cancelled,
+    /// The model still wanted to go on after this many steps. [`Agent::resume`](super::Agent::resume) lets it.
+    #[error("the model had no reply after {0} steps")]
+    StepLimit(usize),
+    /// The error of a [`Model`](super::Model) of your own.
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn label(status: Option<u16>, code: Option<&str>) -> String {
+    let words: Vec<_> =
+        status.map(|status| format!("HTTP {status}")).into_iter().chain(code.map(|code| plain(code, 80))).collect();
+    if words.is_empty() { String::new() } else { format!(" ({})", words.join(", ")) }
+}
+
+/// What providers call the errors that pass, where there is no HTTP status to tell.
+const PASSING: [&str; 10] = [
+    "api_error",
+    "overloaded_error",
+    "rate_limit_error",
+    "rate_limit_exceeded",
+    "server_error",
+    "timeout_error",
+    "INTERNAL",
+    "MALFORMED_FUNCTION_CALL",
+    "RESOURCE_EXHAUSTED",
+    "UNAVAILABLE",
+];
+
+impl Error {
+    /// Whether the same request may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Self::Provider { retryable: true, .. } | Self::Connection(_) | Self::Idle(_) | Self::EndedEarly)
+    }
+
+    /// Reads the error object of any provider.
+    pub(super) fn provider(status: Option<u16>, error: &Value) -> Self {
+        let codes =
+            ["code", "status", "type"].map(|key| error[key].as_str().filter(|code| !matches!(*code, "" | "error")));
+        let codes = || codes.iter().flatten();
+        let number =
+            status.map(u64::from).or_else(|| ["code", "status_code"].iter().find_map(|&key| error[key].as_u64()));
+        let passing = match number {
+            Some(number) => matches!(number, 408 | 409 | 429 | 500..600),
+            None => codes().any(|code| PASSING.contains(code)),
+        };
+        let words = [error, &error["message"], &error["detail"], &error["metadata"]["raw"]];
+        let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
+        let delay = |detail: &Value| {
+            Duration::try_from_secs_f64(detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?).ok()
+        };
+        Self::Provider {
+            status,
+            code: codes().next().map(|&code| code.to_owned()),
+            message: if words.is_empty() { error.to_string() } else { words.join(": ") },
+            retryable: passing && !codes().any(|&code| code == "insufficient_quota"),
+            retry_after: error["details"].as_array().and_then(|details| details.iter().find_map(delay)),
+        }
+    }
+
+    /// The `error.type` of a span.
+    pub(super) fn record(&self, span: &tracing::Span) {
+        let kind = match self {
+            Self::Provider { .. } => "provider",
+            Self::Connection(_) => "connection",
+            Self::Idle(_) => "idle",
+            Self::EndedEarly => "ended_early",
+            Self::InvalidResponse(_) => "invalid_response",
+            Self::TooLarge(_) => "too_large",
+            Self::InvalidRequest(_) => "invalid_request",
+            Self::Cancelled => "cancelled",
+            Self::StepLimit(_) => "step_limit",
+            Self::Other(_) => "_OTHER",
+        };
+        span.record("otel.status_code", "ERROR").record("error.type", kind);
+    }
+}

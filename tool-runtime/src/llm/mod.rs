@@ -1,0 +1,57 @@
+//! The loop between a model and a [`Session`](crate::Session).
+//!
+//! There are three layers, and each works without those above it:
+//!
+//! - [`Agent`] asks a [`Model`], runs its calls and sends back the results until it has a reply.
+//! - `Client`, behind the feature `http`, is the model of a provider or a local server.
+//!   [`ScriptedModel`] is one for tests.
+//! - [`Format`] writes a provider's requests and reads its responses, with no I/O.
+//!
+//! ```
+//! use tool_runtime::llm::{Agent, ScriptedModel};
+//! use tool_runtime::{Call, Registry, Session, tool};
+//!
+//! /// Add two numbers.
+//! #[tool(concurrency = "read")]
+//! async fn add(a: i32, b: i32) -> i64 {
+//!     i64::from(a) + i64::from(b)
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let model = ScriptedModel::new().calls([Call::new("1", "add", r#"{"a":2,"b":3}"#)]).text("It is 5.");
+//! let mut agent = Agent::new(model, Session::builder(&Registry::collect()?).build()?);
+//! assert_eq!(agent.ask("What is 2 + 3?").await?.text(), "It is 5.");
+//! assert_eq!(agent.conversation().messages()[1].outcomes()[0].text(), "5");
+//! # Ok(())
+//! # }
+//! ```
+
+mod agent;
+#[cfg(feature = "http")]
+mod client;
+mod conversation;
+mod decoder;
+pub(crate) mod dialect;
+mod draft;
+mod error;
+mod format;
+mod model;
+mod response;
+#[cfg(feature = "http")]
+mod retry;
+mod saved;
+mod scripted;
+mod strict;
+mod wire;
+
+pub use agent::{Agent, Reply};
+#[cfg(feature = "http")]
+pub use client::Client;
+pub use conversation::{Conversation, Message, Role};
+pub use decoder::Decoder;
+pub use error::Error;
+pub use format::Format;
+pub use model::{Delta, Model, Request, ToolChoice};
+pub use response::{Response, StopReason, Usage};
+pub use scripted::ScriptedModel;

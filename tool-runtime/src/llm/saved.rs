@@ -1,0 +1,199 @@
+//! The stored form of a conversation.
+//!
+//! Every later release must read what these types write. So they are apart from the types in
+//! memory, and any change to them is a new version with a migration from this one.
+
+use data_encoding::BASE64;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::conversation::{lost, replayable};
+use super::response::{Part, Wire};
+use super::{Conversation, Format, Message, Role};
+use crate::tool::{Call, Outcome, Output, Status};
+
+const VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a saved conversation")]
+struct Saved<M> {
+    version: u64,
+    #[serde(default)]
+    messages: M,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SavedMessage {
+    #[serde(with = "SavedRole")]
+    role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    format: Option<Named>,
+    parts: Vec<SavedPart>,
+}
+
+/// `wire` and `arguments` are JSON in a string, so that no depth or number can trouble a reader.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+enum SavedPart {
+    Text {
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wire: Option<String>,
+    },
+    Call {
+        id: String,
+        name: String,
+        arguments: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wire: Option<String>,
+        outcome: Option<SavedOutcome>,
+    },
+    Opaque {
+        wire: Option<String>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SavedOutcome {
+    name: String,
+    #[serde(with = "SavedStatus")]
+    status: Status,
+    text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<SavedImage>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SavedImage {
+    media_type: String,
+    base64: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Role", rename_all = "snake_case")]
+enum SavedRole {
+    User,
+    Assistant,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Named(#[serde(with = "SavedFormat")] Format);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Format", rename_all = "kebab-case")]
+enum SavedFormat {
+    #[serde(rename = "openai-chat")]
+    OpenAiChat,
+    #[serde(rename = "openai-responses")]
+    OpenAiResponses,
+    Anthropic,
+    Gemini,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Status", rename_all = "snake_case")]
+enum SavedStatus {
+    Ok,
+    Failed,
+    TimedOut,
+    Panicked,
+    Interrupted,
+    Invalid,
+    UnknownTool,
+    Denied,
+    Cancelled,
+    Skipped,
+}
+
+impl Serialize for Conversation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Saved { version: VERSION, messages: Vec::from_iter(self.messages().iter().map(save)) }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Conversation {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let damaged = |reason: String| D::Error::custom(format!("the saved conversation is damaged: {reason}"));
+        let saved = Saved::<Value>::deserialize(deserializer).map_err(|error| damaged(error.to_string()))?;
+        match (saved.version, saved.messages) {
+            (newer, _) if newer > VERSION => Err(D::Error::custom(format!(
+                "the conversation was saved in format version {newer}, and this release of tool-runtime reads up to \
+                 version {VERSION}; upgrade it"
+            ))),
+            (VERSION, Value::Array(messages)) => (1..)
+                .zip(messages)
+                .map(|(number, message)| load(message).map_err(|error| damaged(format!("message {number}: {error}"))))
+                .collect(),
+            (VERSION, _) => Err(damaged("it has no list of `messages`".to_owned())),
+            (other, _) => Err(damaged(format!("there is no version {other}"))),
+        }
+    }
+}
+
+fn save(message: &Message) -> SavedMessage {
+    let text = |wire: &Wire| (!wire.is_empty()).then(|| Value::from(wire.clone()).to_string());
+    let mut calls = message.calls.iter().zip(&message.outcomes);
+    let part = |part: &Part| match part {
+        Part::Text(content, wire) => SavedPart::Text { text: content.clone(), wire: text(wire) },
+        Part::Opaque(wire) => SavedPart::Opaque { wire: text(wire) },
+        Part::Call(wire) => {
+            let (call, outcome) = calls.next().expect("each such part has its call");
+            let images = outcome
+                .images()
+                .iter()
+                .map(|image| SavedImage { media_type: image.media_type().to_owned(), base64: image.base64() });
+            let outcome = SavedOutcome {
+                name: outcome.name().to_owned(),
+                status: outcome.status,
+                text: outcome.text().to_owned(),
+                images: images.collect(),
+            };
+            let Call { id, name, arguments, .. } = call.clone();
+            SavedPart::Call { id, name, arguments, wire: text(wire), outcome: Some(outcome) }
+        }
+    };
+    SavedMessage {
+        role: message.role,
+        format: message.format.map(Named),
+        parts: message.parts.iter().map(part).collect(),
+    }
+}
+
+fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
+    let SavedMessage { role, format, parts } = serde_json::from_value(message)?;
+    let parse = |wire: Option<String>| wire.map_or(Ok(Wire::new()), |wire| serde_json::from_str(&wire));
+    let mut message = Message {
+        role,
+        format: format.map(|named| named.0),
+        parts: Vec::new(),
+        calls: Vec::new(),
+        outcomes: Vec::new(),
+    };
+    for part in parts {
+        message.parts.push(match part {
+            SavedPart::Text { text, wire } => Part::Text(text, parse(wire)?),
+            _ if role == Role::User => return Err("a user's message holds something other than text".into()),
+            SavedPart::Opaque { wire } => Part::Opaque(parse(wire)?),
+            SavedPart::Call { id, name, arguments, wire, outcome } => {
+                let call = replayable(Call::new(id, name, arguments));
+                message.outcomes.push(outcome.map_or_else(|| Ok(lost(&call)), load_outcome)?);
+                message.calls.push(call);
+                Part::Call(parse(wire)?)
+            }
+        });
+    }
+    Ok(message)
+}
+
+fn load_outcome(saved: SavedOutcome) -> Result<Outcome, data_encoding::DecodeError> {
+    let mut output = Output::new(saved.text);
+    for image in saved.images {
+        output = output.with_image(image.media_type, BASE64.decode(image.base64.as_bytes())?);
+    }
+    Ok(Outcome::new(&Call::new("", saved.name, ""), saved.status, output))
+}
