@@ -4,10 +4,15 @@ mod arguments;
 mod contain;
 mod error;
 pub mod llm;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod order;
 mod registry;
 mod session;
 mod terminal;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod timeline;
 mod tool;
 
 #[doc(hidden)]
@@ -24,5 +29,6 @@ pub use session::{
     CallHandle, Canceller, Decision, Event, EventKind, Events, Execution, Hook, Plan, PlannedCall, Session,
     SessionBuilder, Snapshot, Turn,
 };
+pub use timeline::Timeline;
 pub use tool::{Call, Image, Outcome, Output, Status, Tool};
 pub use tool_runtime_macros::{tool, tools};

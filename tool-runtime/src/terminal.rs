@@ -12,8 +12,13 @@ pub(crate) fn plain(text: &str, columns: usize) -> String {
         let printable = matches!(c, '"' | '\'' | '\\');
         c.escape_debug().skip(usize::from(printable))
     });
+    cut(escaped, columns)
+}
+
+/// At most `columns` of `text`, with an ellipsis if that left something out.
+pub(crate) fn cut(text: impl Iterator<Item = char>, columns: usize) -> String {
     let (mut line, mut width) = (String::new(), 0);
-    for c in escaped {
+    for c in text {
         width += c.width().unwrap_or(0).max(1);
         if width > columns {
             while line.width() >= columns && line.pop().is_some() {}
@@ -26,7 +31,7 @@ pub(crate) fn plain(text: &str, columns: usize) -> String {
 
 /// A call's name and the start of its arguments.
 pub(crate) fn label(call: &Call, columns: usize) -> String {
-    plain(&format!("{} {}", plain(call.name(), columns), plain(call.arguments(), columns)), columns)
+    cut(format!("{} {}", plain(call.name(), columns), plain(call.arguments(), columns)).chars(), columns)
 }
 
 /// Writes rows in aligned columns.

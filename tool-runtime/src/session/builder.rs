@@ -247,6 +247,19 @@ impl SessionBuilder {
         Ok(Session::new(Arc::new(self.config), None))
     }
 
+    /// Replaces each tool, and lifts all that holds calls back or cuts them short beyond their claims.
+    #[cfg(feature = "testing")]
+    pub(crate) fn unlimited(mut self, replace: impl Fn(crate::Tool) -> crate::Tool) -> Result<Self, BuildError> {
+        let tools = self.config.registry.iter().cloned().map(|mut tool| {
+            tool.timeout = None;
+            replace(tool)
+        });
+        self.config.registry = Registry::builder().tools(tools).build()?;
+        self.config.timeout = None;
+        self.config.group_limits.clear();
+        Ok(self.execution(Execution::Scheduled).max_concurrency(usize::MAX))
+    }
+
     fn check_needs(&self) -> Result<(), BuildError> {
         let config = &self.config;
         let mut needs = Vec::new();

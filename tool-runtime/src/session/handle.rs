@@ -148,6 +148,12 @@ impl CallHandle {
         &self.0.session.config().state
     }
 
+    /// The call's index in its turn.
+    #[cfg(feature = "testing")]
+    pub(crate) fn position(&self) -> usize {
+        self.0.seat.index
+    }
+
     pub(super) fn cancel(&self) {
         self.0.signals.cancelled.store(true, Ordering::SeqCst);
         self.0.signals.on_cancel.notify_waiters();

@@ -27,6 +27,9 @@ pub(super) enum Line {
     Answered(Outcome),
 }
 
+/// The position of a call that went wrong, and the text for those that are skipped because of it.
+type Fault = (usize, Arc<str>);
+
 pub(super) struct Ledger {
     pub(super) serial: u64,
     /// One for each call, in call order.
@@ -39,9 +42,7 @@ pub(super) struct Ledger {
     /// Nobody will collect the outcomes, so the last answer removes the ledger.
     pub(super) dropped: bool,
     pub(super) waker: Option<Waker>,
-    /// The claims of calls that went wrong, each with its position and the text for those that
-    /// are skipped because of it.
-    faults: Option<Box<Marks<(usize, Arc<str>)>>>,
+    faults: Option<Box<Marks<Fault>>>,
 }
 
 impl Ledger {

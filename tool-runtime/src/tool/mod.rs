@@ -72,7 +72,7 @@ pub(crate) struct Group {
 }
 
 /// Validated arguments, bound to the function that takes them.
-pub trait Invocation: Send {
+pub(crate) trait Invocation: Send {
     /// Evaluates the attribute's expressions.
     fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation>;
 
@@ -81,7 +81,7 @@ pub trait Invocation: Send {
 }
 
 /// What a tool gives back: its result, or the account of its failure.
-pub type Returned = Result<Output, Output>;
+pub(crate) type Returned = Result<Output, Output>;
 
 /// The body of a call.
 pub enum Work {

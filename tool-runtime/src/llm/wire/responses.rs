@@ -117,7 +117,7 @@ impl Reader for Events {
             status @ ("completed" | "incomplete" | "failed") => {
                 return self.end(status, take(&mut event, "/response").unwrap_or_default(), draft);
             }
-            "" if event["output"].is_array() => return self.end(&string(&event["status"]).to_owned(), event, draft),
+            "" if event["output"].is_array() => return self.end("completed", event, draft),
             _ => return Ok(()),
         };
         self.pieces.extend(keys.into_iter().map(|key| (key, piece)));

@@ -1,0 +1,60 @@
+//! What a check can find.
+
+use std::fmt;
+
+use crate::error::BuildError;
+
+/// What a [`Checker`](super::Checker) found. Calls are given by their indices in its list.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Finding {
+    /// The declarations let two calls overlap or swap, and that changes a result or the state.
+    #[error(
+        "a declaration is false: these calls may overlap, and then differ from a serial run\n{calls}\n\
+         schedule: {schedule}\n{difference}\nadvice: {advice}\nreproduce with `.seed({seed})`"
+    )]
+    #[non_exhaustive]
+    Race {
+        /// The two calls, in call order.
+        pair: (usize, usize),
+        /// The two calls with their claims, and any others that it takes to show the race.
+        calls: String,
+        /// The order of steps that shows it.
+        schedule: String,
+        /// What differed.
+        difference: String,
+        /// A declaration to try.
+        advice: String,
+        /// The checker's seed.
+        seed: u64,
+    },
+    /// Two serial runs differ, so no schedule can be blamed.
+    #[error(
+        "the tools differ even between two serial runs, so nothing can be said about their declarations\n\
+         {difference}\nadvice: make the state afresh for each run, and keep clocks, random values and temporary \
+         paths out of the results and the observation"
+    )]
+    #[non_exhaustive]
+    Unstable {
+        /// What differed.
+        difference: String,
+    },
+    /// A call never ran or never ended in a serial run, so it would test nothing.
+    #[error("call #{} cannot be checked: {reason}", call + 1)]
+    #[non_exhaustive]
+    Unusable {
+        /// The call.
+        call: usize,
+        /// What became of it.
+        reason: String,
+    },
+    /// The session could not be built.
+    #[error(transparent)]
+    Build(#[from] BuildError),
+}
+
+impl fmt::Debug for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
