@@ -13,7 +13,7 @@ use crate::claims::Claims;
 use crate::function::Function;
 use crate::options::{self, Concurrency, Options, Timeout};
 use crate::parameter::{HELPERS, Role, named};
-use crate::tokens::at;
+use crate::tokens::{at, mention};
 
 pub(crate) struct Expansion {
     /// Stands beside the function.
@@ -24,11 +24,12 @@ pub(crate) struct Expansion {
 
 /// Expands one declaration, and takes our attributes off its function.
 pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Option<&Block>) -> Expansion {
-    let (options, parsed) = Options::parse(options, options::TOOL);
+    let (mut options, parsed) = Options::parse(options, options::TOOL);
     let krate = options.krate.as_ref().or(block.and_then(|block| block.krate.as_ref()));
     let krate = krate.map_or_else(|| quote!(::tool_runtime), ToTokens::to_token_stream);
+    let expressions: TokenStream = options.expressions().map(|set| set.value.to_token_stream()).collect();
     let checked = parsed.and_then(|()| check(options, function, block));
-    strip(function, checked.as_ref().ok());
+    strip(function, checked.as_ref().ok(), &expressions);
 
     let Function { attributes, visibility, signature, .. } = &*function;
     let ident = &signature.ident;
@@ -74,7 +75,7 @@ pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Optio
     }
 }
 
-fn strip(function: &mut Function, tool: Option<&Tool>) {
+fn strip(function: &mut Function, tool: Option<&Tool>, expressions: &TokenStream) {
     let is_ours = |attribute: &Attribute| {
         HELPERS.iter().any(|name| attribute.path().is_ident(name))
             || tool.is_none() && attribute.path().is_ident("cfg_attr")
@@ -82,6 +83,12 @@ fn strip(function: &mut Function, tool: Option<&Tool>) {
     for input in &mut function.signature.inputs {
         let (FnArg::Typed(syn::PatType { attrs, .. }) | FnArg::Receiver(syn::Receiver { attrs, .. })) = input;
         attrs.retain(|attribute| !is_ours(attribute));
+        // A parameter that only the attribute reads is not unused.
+        if let FnArg::Typed(syn::PatType { attrs, pat, .. }) = input
+            && matches!(&**pat, syn::Pat::Ident(name) if mention(expressions, &name.ident).is_some())
+        {
+            attrs.push(parse_quote!(#[allow(unused_variables)]));
+        }
     }
     // These lints object to what the attribute demands.
     let takes_snapshot = tool.is_some_and(|tool| tool.parameters.iter().any(|p| matches!(p.role, Role::Context(_))));

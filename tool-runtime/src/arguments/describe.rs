@@ -29,7 +29,9 @@ pub(super) fn describe(place: &Place<'_>) -> String {
 fn phrase(place: &Place<'_>, depth: usize) -> String {
     let place = place.unconditional();
     let keyword = |name: &str| place.parts.iter().find_map(|part| part.get(name));
-    let options: Vec<_> = place.parts.iter().flat_map(|part| constants(part)).collect();
+    let types = place.types();
+    let options = place.parts.iter().flat_map(|part| constants(part));
+    let options: Vec<_> = options.filter(|option| types.meets(Types::of(option))).collect();
     match options[..] {
         [] => {}
         [only] => return excerpt(only, 80),
@@ -43,12 +45,15 @@ fn phrase(place: &Place<'_>, depth: usize) -> String {
         }
     }
 
-    let types = place.types();
-    let range = |min, max, unit: &str| match (keyword(min), keyword(max)) {
-        (Some(min), Some(max)) => format!(" from {min} to {max}{unit}"),
-        (Some(min), None) => format!(" of at least {min}{unit}"),
-        (None, Some(max)) => format!(" of at most {max}{unit}"),
-        (None, None) => String::new(),
+    let range = |min, max, unit: &str| {
+        let (bounds, last) = match (keyword(min), keyword(max)) {
+            (Some(min), Some(max)) if min == max => (format!("of exactly {max}"), max),
+            (Some(min), Some(max)) => (format!("{} {min} to {max}", if unit.is_empty() { "from" } else { "of" }), max),
+            (Some(min), None) => (format!("of at least {min}"), min),
+            (None, Some(max)) => (format!("of at most {max}"), max),
+            (None, None) => return String::new(),
+        };
+        format!(" {bounds}{}", if last == 1 { unit.trim_end_matches('s') } else { unit })
     };
     let clause = |name, words| keyword(name).map_or(String::new(), |value| format!(" {words} {}", excerpt(value, 200)));
     let number = range("minimum", "maximum", "")

@@ -63,7 +63,7 @@ fn mismatch(place: &Place<'_>, value: &Value, path: &Path<'_>) -> String {
             if got.len() > 80 {
                 got += &format!(" ({} characters)", text.chars().count());
             }
-            if let Some(option) = nearest(text, place.options()) {
+            if let Some(option) = nearest(text, place.options()).filter(|option| option != text) {
                 got += &format!("; did you mean {}?", quote(option));
             }
         }

@@ -13,8 +13,6 @@ mod place;
 mod repair;
 mod schema;
 mod shape;
-#[cfg(test)]
-mod tests;
 mod text;
 mod tidy;
 mod types;

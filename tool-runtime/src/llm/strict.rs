@@ -50,21 +50,16 @@ pub(super) fn openai(tool: &Tool, wanted: bool) -> (Keywords, bool) {
 
 fn allow_null(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
-    let null = json!({ "type": "null" });
-    if !keywords.contains_key("type") || keywords.contains_key("const") || keywords.contains_key("anyOf") {
-        let untyped = !keywords.contains_key("type");
-        match keywords.get_mut("anyOf") {
-            Some(Value::Array(alternatives)) if untyped => {
-                alternatives.extend((!alternatives.contains(&null)).then_some(null))
-            }
-            _ => *schema = json!({ "anyOf": [schema, null] }),
-        }
-        return;
-    }
-    for (keyword, null) in [("type", json!("null")), ("enum", Value::Null)] {
+    let has = |keyword| keywords.contains_key(keyword);
+    let additions = match (has("type"), has("anyOf")) {
+        (true, false) if !has("const") => vec![("type", json!("null")), ("enum", Value::Null)],
+        (false, true) => vec![("anyOf", json!({ "type": "null" }))],
+        _ => return *schema = json!({ "anyOf": [schema, { "type": "null" }] }),
+    };
+    for (keyword, addition) in additions {
         match keywords.get_mut(keyword) {
-            Some(Value::Array(all)) if !all.contains(&null) => all.push(null),
-            Some(one @ Value::String(_)) if *one != null => *one = json!([one, null]),
+            Some(Value::Array(all)) if !all.contains(&addition) => all.push(addition),
+            Some(one @ Value::String(_)) if *one != addition => *one = json!([one, addition]),
             _ => {}
         }
     }

@@ -95,10 +95,8 @@ impl Reader for Events {
     fn read(&mut self, mut event: Value, draft: &mut Draft) -> Result<(), Error> {
         let keys = [&event["output_index"], &event["item_id"], &event["item"]["id"], &event["item"]["call_id"]];
         let keys: Vec<_> = keys.into_iter().filter(|key| !key.is_null() && **key != "").map(Value::to_string).collect();
-        let known = match event["output_index"].is_null() {
-            true => keys.iter().find_map(|key| self.pieces.get(key)).copied(),
-            false => self.pieces.get(&keys[0]).copied(),
-        };
+        let deciding = if event["output_index"].is_u64() { 1 } else { keys.len() };
+        let known = keys.iter().take(deciding).find_map(|key| self.pieces.get(key)).copied();
         let kind = string(&event["type"]).to_owned();
         let piece = match kind.trim_start_matches("response.") {
             "output_item.added" => self.item(take(&mut event, "/item").unwrap_or_default(), None, false, draft),

@@ -1,0 +1,10 @@
+//! Arguments as models send them, and schemas as providers take them.
+
+#[path = "../data/mod.rs"]
+mod data;
+mod dialects;
+mod errors;
+mod property;
+mod public;
+mod repairs;
+mod support;

@@ -1,0 +1,153 @@
+//! The loop, with a scripted model.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tool_runtime::Status::{self, Cancelled, Interrupted, Ok as Done};
+use tool_runtime::llm::{
+    Agent, Conversation, Delta, Error, Model, Request, Response, ScriptedModel, StopReason, ToolChoice, Usage,
+};
+use tool_runtime::{Call, CallHandle, Registry, Session, tool};
+
+use crate::support::*;
+
+fn statuses(conversation: &Conversation) -> Vec<Status> {
+    conversation.messages().iter().flat_map(|message| message.outcomes()).map(|outcome| outcome.status()).collect()
+}
+
+/// At 10 ms, the first has ended, the second is running and the third is queued.
+fn three_writes(second_ms: u64) -> ScriptedModel {
+    let slow = Call::new("2", "put", format!(r#"{{"key":"b","ms":{second_ms}}}"#));
+    ScriptedModel::new().calls([keyed("1", "put", "a"), slow, keyed("3", "put", "c")]).text("Done.")
+}
+
+#[tokio::test]
+async fn it_runs_calls_until_there_is_a_reply_and_sums_the_usage() {
+    let step = |response: Response| Ok(response.with_usage(Usage::new(10, 2)));
+    let first = Response::new("Looking.", [keyed("c", "put", "a"), keyed("c", "get", "a"), keyed("", "fetch", "a")]);
+    let model = ScriptedModel::new()
+        .then(step(first))
+        .then(step(Response::new("Done.", [])))
+        .then(step(Response::new("Again.", [])));
+    let mut agent = Agent::new(model.clone(), session());
+    let reply = agent.ask("Go.").await.unwrap();
+    assert_eq!((reply.text(), reply.usage(), reply.stop_reason()), ("Done.", Usage::new(20, 4), StopReason::End));
+    assert_eq!(statuses(&model.seen()[1]), [Done, Done, Status::UnknownTool]);
+    assert_eq!(
+        Vec::from_iter(model.seen()[1].messages()[1].outcomes().iter().map(|outcome| outcome.id())),
+        ["c", "call00002", "call00003"]
+    );
+    agent.ask("More.").await.unwrap();
+    assert_eq!((agent.usage(), agent.conversation().messages().len()), (Usage::new(30, 6), 5));
+    assert!(matches!(agent.ask(" ").await, Err(Error::InvalidRequest(_))));
+}
+
+#[tokio::test]
+async fn text_cut_off_is_a_reply_and_a_pause_is_not() {
+    let stopped = |text, reason| Ok(Response::new(text, []).with_stop_reason(reason));
+    let model =
+        ScriptedModel::new().then(stopped("Once ", StopReason::Paused)).then(stopped("upon", StopReason::Length));
+    let reply = Agent::new(model, session()).ask("Go.").await.unwrap();
+    assert_eq!((reply.text(), reply.stop_reason()), ("Once upon", StopReason::Length));
+}
+
+#[tokio::test]
+async fn it_goes_on_after_the_step_limit_or_an_error_without_running_a_call_twice() {
+    let (model, session) =
+        (ScriptedModel::new().calls([keyed("1", "put", "a")]).then(Err(Error::EndedEarly)).text("Done."), session());
+    let mut agent = Agent::new(model, session.clone()).max_steps(1);
+    assert!(matches!(agent.ask("Go.").await, Err(Error::StepLimit(1))));
+    assert!(matches!(agent.resume().await, Err(Error::EndedEarly)));
+    assert_eq!(agent.resume().await.unwrap().text(), "Done.");
+    assert_eq!((log(&session), statuses(agent.conversation())), (vec!["put a".to_owned()], vec![Done]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_leaves_one_truthful_outcome_for_each_call() {
+    let session = session();
+    let mut agent = Agent::new(three_writes(1000), session.clone());
+    let canceller = agent.canceller();
+    canceller.cancel();
+    let cancel = async {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        canceller.cancel();
+    };
+    assert!(matches!(tokio::join!(agent.ask("Go."), cancel).0, Err(Error::Cancelled)));
+    assert_eq!(statuses(agent.conversation()), [Done, Interrupted, Cancelled]);
+    assert_eq!(agent.ask("Go on.").await.unwrap().text(), "Done.");
+    assert_eq!(log(&session), ["put a", "put b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_future_does_the_same_and_a_late_result_is_still_kept() {
+    for (second_ms, finally) in [(1000, Interrupted), (30, Done)] {
+        let (model, session) = (three_writes(second_ms), session());
+        let mut agent = Agent::new(model.clone(), session.clone());
+        assert!(tokio::time::timeout(Duration::from_millis(10), agent.ask("Go.")).await.is_err());
+        assert_eq!(statuses(agent.conversation()), [Done, Interrupted, Cancelled]);
+        agent.ask("Go on.").await.unwrap();
+        assert_eq!((statuses(&model.seen()[1]), log(&session).len()), (vec![Done, finally, Cancelled], 2));
+    }
+}
+
+#[tokio::test]
+async fn a_response_can_be_saved_before_its_writers_start() {
+    let (session, seen) = (session(), Arc::new(Mutex::new(Vec::new())));
+    let (watched, record) = (session.clone(), seen.clone());
+    let model = ScriptedModel::new().calls([keyed("1", "put", "a")]).text("Done.");
+    let on_change =
+        move |conversation: &Conversation| record.lock().unwrap().push((statuses(conversation), log(&watched).len()));
+    Agent::new(model, session).on_change(on_change).ask("Go.").await.unwrap();
+    assert_eq!(*seen.lock().unwrap(), [(vec![], 0), (vec![Interrupted], 0), (vec![Done], 1), (vec![Done], 1)]);
+}
+
+#[tokio::test]
+async fn a_tool_that_is_not_on_offer_is_unknown() {
+    let model = ScriptedModel::new().calls([keyed("1", "put", "a"), keyed("2", "functions.get", "a")]).text("Done.");
+    let mut agent = Agent::new(model, session()).registry(&registry().select(["get"]).unwrap());
+    agent.ask("Go.").await.unwrap();
+    assert_eq!(statuses(agent.conversation()), [Status::UnknownTool, Done]);
+    assert!(agent.conversation().messages()[1].outcomes()[0].text().ends_with("The tools are: get."));
+}
+
+/// Streams a call that its response then lacks, and notes each request's choice.
+#[derive(Default)]
+struct Fickle(Mutex<Vec<ToolChoice>>);
+
+impl Model for Fickle {
+    async fn respond(&self, request: Request<'_>, on_delta: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
+        self.0.lock().unwrap().push(request.tool_choice);
+        on_delta(Delta::Call(keyed("1", "put", "void")));
+        Ok(Response::new("", (request.conversation.messages().len() == 1).then(|| keyed("1", "put", "real"))))
+    }
+}
+
+#[tokio::test]
+async fn the_response_overrules_the_deltas_and_a_call_is_forced_only_after_a_prompt() {
+    let (model, session) = (Arc::new(Fickle::default()), session());
+    Agent::new(model.clone(), session.clone()).tool_choice(ToolChoice::Required).ask("Go.").await.unwrap();
+    assert_eq!(log(&session), ["put real"]);
+    assert_eq!(*model.0.lock().unwrap(), [ToolChoice::Required, ToolChoice::Auto]);
+}
+
+struct Silent;
+
+impl Model for Silent {
+    async fn respond(&self, _: Request<'_>, _: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
+        std::future::pending().await
+    }
+}
+
+/// Ask a model that never answers.
+#[tool]
+async fn consult(#[call] call: &CallHandle) -> Result<String, Error> {
+    Ok(Agent::new(Silent, call.session()).ask("Go.").await?.text().to_owned())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sub_agent_is_cancelled_with_its_parent() {
+    let mut turn = Session::builder(&Registry::builder().tool(consult_tool()).build().unwrap()).build().unwrap().turn();
+    turn.submit(Call::new("1", "consult", "{}"));
+    turn.canceller().cancel();
+    assert_eq!(turn.finish().await[0].text(), "the agent was cancelled");
+}

@@ -1,0 +1,13 @@
+//! The loop, the formats and the client.
+
+mod agent;
+mod client;
+#[path = "../data/mod.rs"]
+mod data;
+mod live;
+mod recordings;
+mod requests;
+mod saved;
+mod server;
+mod streams;
+mod support;

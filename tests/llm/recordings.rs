@@ -1,0 +1,144 @@
+//! Recorded responses of real providers.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tool_runtime::llm::{Client, Format, Model, Request, Response};
+use tool_runtime::{Registry, Session, Status, Tool};
+
+use crate::data;
+use crate::server::{Canned, Server};
+use crate::support::*;
+
+fn cases() -> Vec<(Format, PathBuf)> {
+    let of = |format| {
+        data::path(&format!("recordings/{format}")).read_dir().unwrap().map(move |case| (format, case.unwrap().path()))
+    };
+    let cases: Vec<_> = FORMATS.into_iter().flat_map(of).collect();
+    assert_eq!(cases.len(), 37);
+    cases
+}
+
+fn response_bytes(case: &Path, prefix: &str) -> Option<Vec<u8>> {
+    ["json", "sse"].iter().find_map(|kind| std::fs::read(case.join(format!("{prefix}response.{kind}"))).ok())
+}
+
+/// Runs the calls with tools that hand their arguments back.
+async fn echoed(response: &Response) -> Vec<tool_runtime::Outcome> {
+    let names: std::collections::BTreeSet<_> =
+        response.calls().iter().map(|call| call.name()).chain(["none"]).collect();
+    let tools = names
+        .into_iter()
+        .map(|name| Tool::dynamic(name, "Echo.", json!({}), |args| async { Ok::<_, String>(args) }).unwrap());
+    Session::builder(&Registry::builder().tools(tools).build().unwrap())
+        .build()
+        .unwrap()
+        .run(response.calls().to_vec())
+        .await
+}
+
+#[tokio::test]
+#[ignore = "needs the public test data"]
+async fn each_gives_its_text_calls_or_error_however_its_bytes_are_split() {
+    for ((format, case), prefix) in cases().into_iter().flat_map(|case| [(case.clone(), ""), (case, "next-")]) {
+        let Some(bytes) = response_bytes(&case, prefix) else { continue };
+        let expected = data::values(case.join(format!("{prefix}expected.json"))).remove(0);
+        let status = expected["status"].as_u64().unwrap() as u16;
+        let splits = [usize::MAX, 1, 7, 501]
+            .map(|size| Canned { chunks: bytes.chunks(size).map(Vec::from).collect(), ..Canned::new(status, "") });
+        let client = Client::new(format, Server::start(splits).await.url, "m").max_retries(0);
+        for _ in 0..4 {
+            let response = match (
+                client.respond(Request::new(&prompted(), &registry()), &mut |_| {}).await,
+                expected["error"].as_str(),
+            ) {
+                (Ok(response), None) => response,
+                (Err(error), Some(message)) if error.to_string().contains(message) => continue,
+                other => panic!("{case:?}: {other:?}"),
+            };
+            let calls = expected["calls"].as_array().unwrap();
+            assert_eq!(
+                (response.text().as_str(), response.calls().len()),
+                (expected["text"].as_str().unwrap(), calls.len()),
+                "{case:?}"
+            );
+            for (outcome, call) in echoed(&response).await.iter().zip(calls) {
+                let arguments = (outcome.status() == Status::Ok).then(|| outcome.text().parse::<Value>().unwrap());
+                assert_eq!(json!([outcome.name(), arguments]), json!([call["name"], call["arguments"]]), "{case:?}");
+                assert!(!outcome.id().is_empty() && (call["id"].is_null() || call["id"] == outcome.id()), "{case:?}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the public test data"]
+fn none_gives_other_calls_when_it_is_cut_short() {
+    for (format, case) in cases() {
+        let bytes = response_bytes(&case, "").unwrap();
+        let whole = decode_chunks(format, [&*bytes]).ok();
+        // Long bodies are mostly signatures and text, so they are cut at 400 places.
+        for cut in (0..bytes.len()).step_by(bytes.len().div_ceil(400)) {
+            let calls =
+                decode_chunks(format, [&bytes[..cut]]).map(|response| response.calls().to_vec()).unwrap_or_default();
+            assert!(
+                calls.is_empty() || whole.as_ref().is_some_and(|whole| whole.calls() == calls),
+                "{case:?} at {cut}"
+            );
+        }
+    }
+}
+
+/// Notes where `ours` lacks something of `theirs`, beyond the liberties that the recording clients took.
+fn compare(ours: &Value, theirs: &Value, path: &str, lacks: &mut Vec<String>) {
+    let plain =
+        |text: &str| text.replace('-', "+").replace('_', "/").replace(['’', '‘'], "'").replace(['“', '”'], "\"");
+    match (ours, theirs) {
+        (Value::Object(ours), Value::Object(theirs)) => {
+            let is_result =
+                ["tool_call_id", "tool_use_id", "output", "response"].iter().any(|&key| theirs.contains_key(key));
+            for (key, value) in theirs {
+                let own = ours.get(if key == "tool_type" { "toolType" } else { key }).unwrap_or(&Value::Null);
+                let is_content = is_result
+                    && (key == "status"
+                        || ["content", "output", "response", "is_error"].contains(&key.as_str()) && !own.is_null());
+                let invented = key.ends_with("id") && own.as_str().is_none_or(|id| id.starts_with("call0"));
+                let rewritten = key == "arguments" && theirs.get("type").is_some_and(|kind| kind == "tool_search_call");
+                if !is_content && !invented && !rewritten {
+                    compare(own, value, &format!("{path}/{key}"), lacks);
+                }
+            }
+        }
+        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+            (0..).zip(ours.iter().zip(theirs)).for_each(|(n, (a, b))| compare(a, b, &format!("{path}/{n}"), lacks));
+        }
+        (Value::String(a), Value::String(b))
+            if plain(a) == plain(b) || a.parse::<Value>().is_ok_and(|a| b.parse().ok() == Some(a)) => {}
+        // The history holds an object, which every provider takes.
+        _ if ours == "{}" && theirs == "null" => {}
+        (Value::Null, _) if [json!(null), json!(false), json!(""), json!([])].contains(theirs) => {}
+        _ if ours == theirs => {}
+        _ => lacks.push(format!("{path}: {:.300} against {:.300}", ours.to_string(), theirs.to_string())),
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the public test data"]
+async fn the_next_request_carries_what_the_recorded_one_does() {
+    let (mut compared, mut lacks) = (0, Vec::new());
+    for (format, case) in cases().into_iter().filter(|(_, case)| case.join("next-request.json").exists()) {
+        let response = decode_chunks(format, [&*response_bytes(&case, "").unwrap()]).unwrap();
+        let (outcomes, mut conversation) = (echoed(&response).await, prompted());
+        conversation.push_response(response);
+        conversation.set_outcomes(outcomes);
+        let [first, next] = ["request.json", "next-request.json"].map(|file| data::values(case.join(file)).remove(0));
+        let (ours, theirs) = (body(format, &conversation), &history(&next)[history(&first).len()..]);
+        // One client adds an empty message, and leaves out the output of a search that the provider ran.
+        let theirs =
+            theirs.iter().filter(|item| **item != json!({ "role": "assistant", "content": "" })).cloned().collect();
+        let ours = history(&ours)[1..].iter().filter(|item| item["type"] != "tool_search_output").cloned().collect();
+        compare(&ours, &theirs, &format!("{format}/{}", case.file_name().unwrap().display()), &mut lacks);
+        compared += 1;
+    }
+    assert!(lacks.is_empty() && compared == 20, "{compared}\n{}", lacks.join("\n"));
+}

@@ -1,0 +1,7 @@
+use tool_runtime::tool;
+
+/// A store.
+#[tool]
+struct Store;
+
+fn main() {}

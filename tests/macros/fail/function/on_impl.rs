@@ -1,0 +1,8 @@
+use tool_runtime::tool;
+
+struct Store;
+
+#[tool]
+impl Store {}
+
+fn main() {}

@@ -1,0 +1,14 @@
+use tool_runtime::tool;
+
+#[derive(serde::Deserialize)]
+struct Key;
+
+/// Get a value.
+#[tool]
+async fn get(key: Key) {
+    let _ = key;
+}
+
+fn main() {
+    let _ = get_tool();
+}

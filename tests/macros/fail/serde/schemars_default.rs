@@ -1,0 +1,11 @@
+use tool_runtime::tool;
+
+/// Get a value.
+#[tool]
+async fn get(#[schemars(default)] key: String) {
+    let _ = key;
+}
+
+fn main() {
+    let _ = get_tool();
+}

@@ -1,0 +1,78 @@
+//! What a session holds on to. It has a binary of its own, because it counts allocations.
+
+use allocation_counter::measure;
+use serde_json::json;
+use tokio::runtime::{Builder, Runtime};
+use tool_runtime::{Call, Registry, Session, Status, tool};
+
+/// Write one key.
+#[tool(group = "store", key = key)]
+async fn put(key: u32) {
+    if key.is_multiple_of(1000) {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Hold everything for a moment.
+#[tool]
+async fn pause() {
+    tokio::task::yield_now().await;
+}
+
+/// Take numbers.
+#[tool]
+async fn sum(numbers: Vec<u8>) -> usize {
+    numbers.len()
+}
+
+fn put_call(key: u32) -> Call {
+    Call::new("", "put", format!(r#"{{"key":{key}}}"#))
+}
+
+fn setup() -> (Runtime, Registry) {
+    (Builder::new_current_thread().enable_time().build().unwrap(), Registry::collect().unwrap())
+}
+
+/// The bytes that dropping `value` frees.
+fn held<T>(value: T) -> i64 {
+    -measure(|| drop(value)).bytes_current
+}
+
+#[test]
+fn after_a_million_calls_on_distinct_keys_a_session_holds_no_more_than_a_new_one() {
+    let (runtime, registry) = setup();
+    let [new, used] = [(); 2].map(|()| Session::builder(&registry).build().unwrap());
+    for turn in 0..1000 {
+        let outcomes = runtime.block_on(used.run((0..1000).map(|n| put_call(turn * 1000 + n))));
+        assert!(outcomes.iter().all(|outcome| outcome.status() == Status::Ok));
+    }
+    runtime.block_on(used.run([Call::new("", "pause", "{}")].into_iter().chain((0..10_000).map(put_call))));
+    let (new, used) = (held(new), held(used));
+    assert!(0 < used && used <= new && new < 2048, "{used} bytes against {new}");
+}
+
+#[test]
+fn a_queued_call_takes_under_a_kibibyte() {
+    let (runtime, registry) = setup();
+    let _inside = runtime.enter();
+    let mut turn = Session::builder(&registry).build().unwrap().turn();
+    turn.submit(Call::new("", "pause", "{}"));
+    let calls: Vec<_> = (0..8000).map(put_call).collect();
+    let bytes = measure(|| calls.iter().for_each(|call| turn.submit(call.clone()))).bytes_current / 8000;
+    assert!(bytes < 1024, "{bytes} bytes");
+}
+
+#[test]
+fn refusing_arguments_takes_memory_in_proportion_to_them() {
+    let (runtime, registry) = setup();
+    let session = Session::builder(&registry).build().unwrap();
+    let peak = |arguments: String| {
+        let call = Call::new("", "sum", arguments);
+        measure(|| assert_eq!(runtime.block_on(session.run([call]))[0].status(), Status::Invalid)).bytes_max
+    };
+    let wrong = |count| json!({ "numbers": vec!["x"; count] }).to_string();
+    peak(wrong(1));
+    assert!(peak(wrong(1 << 17)) < 9 * peak(wrong(1 << 14)));
+    assert!(peak(" ".repeat(17 << 20)) < 4096, "too long");
+    assert!(peak(format!(r#"{{"numbers":{}"#, "[".repeat(1 << 20))) < 4096, "too deep");
+}

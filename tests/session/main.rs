@@ -1,0 +1,16 @@
+//! Sessions: who waits for whom, and what comes of a call whatever happens.
+
+mod approval;
+mod checker;
+mod context;
+#[path = "../data/mod.rs"]
+mod data;
+mod events;
+mod faults;
+mod file_system;
+mod limits;
+mod nesting;
+mod ordering;
+mod property;
+mod support;
+mod views;
