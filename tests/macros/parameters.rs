@@ -78,6 +78,23 @@ async fn attributes(
     format!("{type} {file_name} {} {} {color} {present}", page.size, page.from)
 }
 
+/// Be constrained.
+#[tool]
+async fn constrained(
+    #[schemars(inner(length(max = 2)))] tags: Option<Vec<String>>,
+    #[schemars(required)] note: Option<String>,
+) -> bool {
+    tags.is_some() && note.is_some()
+}
+
+#[test]
+fn constraints_reach_through_options_and_items() {
+    let tags = json!({ "type": ["array", "null"], "items": { "type": "string", "maxLength": 2 } });
+    let properties = json!({ "tags": tags, "note": { "type": "string" } });
+    let expected = json!({ "type": "object", "properties": properties, "required": ["note"], "additionalProperties": false });
+    assert_eq!(*constrained_tool().schema(), expected);
+}
+
 #[tool(description = ABOUT)]
 async fn open(first: u8, #[serde(flatten)] rest: BTreeMap<String, u8>) -> u8 {
     first + rest.values().sum::<u8>()

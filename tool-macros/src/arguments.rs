@@ -30,7 +30,7 @@ impl Names {
     }
 }
 
-fn local(name: impl std::fmt::Display) -> Ident {
+pub(crate) fn local(name: impl std::fmt::Display) -> Ident {
     format_ident!("__tool_{}", name.to_string(), span = Span::mixed_site())
 }
 
@@ -61,9 +61,13 @@ impl<'a> Field<'a> {
         Self { ident: local(position), cfgs: cfgs(parameter), argument, owned, private }
     }
 
-    fn as_parameter(&self) -> TokenStream {
+    /// The path to an item of `Parameter`. It has just the span of the type, so that all the uses
+    /// of a wrong type give one error.
+    fn item(&self, name: &str) -> TokenStream {
         let Self { owned, private, .. } = self;
-        quote!(<#owned as #private::Parameter>)
+        let (start, end) = ends(owned);
+        let (open, name) = (quote_spanned!(start=> <), Ident::new(name, end));
+        quote!(#open #owned as #private::Parameter>::#name)
     }
 
     /// Makes the declared type of `place`, which has the owned one.
@@ -135,13 +139,13 @@ fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
     let [map, key, rest, source] = ["map", "key", "rest", "source"].map(local);
     let (mut slots, mut arms, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for field @ Field { ident, cfgs, owned, argument, .. } in fields {
-        let (name, parameter) = (&argument.name, field.as_parameter());
+        let (name, [flattened, read, or_absent]) = (&argument.name, ["flattened", "read", "or_absent"].map(|name| field.item(name)));
         if argument.flatten.is_some() {
-            values.push(quote!(#cfgs #ident: #parameter::flattened::<__ToolMap::Error>(&mut #rest)?));
+            values.push(quote!(#cfgs #ident: #flattened(&mut #rest, &#map)?));
             continue;
         }
         let value = match &argument.deserialize_with {
-            None => quote!(#parameter::read(&mut #map)?),
+            None => quote!(#read(&mut #map)?),
             Some(function) => quote!({
                 struct __ToolWith(#owned);
                 impl<'de> #private::Deserialize<'de> for __ToolWith {
@@ -154,10 +158,10 @@ fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
         };
         slots.push(quote!(#cfgs let mut #ident = #private::None;));
         arms.push(quote!(#cfgs #name => #ident = #private::Some(#value),));
-        let absent = argument.deserialize_with.is_none().then(|| quote!(.or_else(#parameter::absent)));
+        let given = if argument.deserialize_with.is_none() { quote!(#or_absent(#ident)) } else { quote!(#ident) };
         values.push(match field.default() {
             Some((_, default)) => quote!(#cfgs #ident: #ident.unwrap_or_else(#default)),
-            None => quote!(#cfgs #ident: #private::required::<_, __ToolMap::Error>(#ident #absent, #name)?),
+            None => quote!(#cfgs #ident: #private::required::<_, __ToolMap::Error>(#given, #name)?),
         });
     }
     let flattens = fields.iter().any(|field| field.argument.flatten.is_some());
@@ -286,33 +290,41 @@ pub(crate) fn declare(tool: &Tool, names: &Names) -> TokenStream {
     statements.collect()
 }
 
-fn describe(field: &Field<'_>, Names { krate, private, declaration, .. }: &Names) -> TokenStream {
-    let Argument { name, docs, schemars, .. } = field.argument;
-    let (owned, parameter, generator) = (&field.owned, field.as_parameter(), local("generator"));
-    let property = if schemars.is_empty() {
-        quote!(#parameter::property)
-    } else {
-        let may_be_absent = match field.argument.deserialize_with {
-            Some(_) => quote!(false),
-            None => quote!(#parameter::absent().is_some()),
-        };
-        quote!(|#generator| {
-            use #krate::schemars as __tool_schemars;
-            #[derive(__tool_schemars::JsonSchema)]
-            #[schemars(crate = "__tool_schemars")]
-            struct __ToolHolder { #(#schemars)* value: #owned }
-            #private::attributed::<__ToolHolder>(#generator, #may_be_absent)
-        })
-    };
-    if field.argument.flatten.is_some() {
-        return quote!(#declaration.flatten(#name, #property));
-    }
-    let value = local("value");
+fn describe(field: &Field<'_>, names: &Names) -> TokenStream {
+    let Names { private, declaration, .. } = names;
+    let Argument { name, docs, flatten, .. } = field.argument;
+    let (property, [described, value]) = (property(field, names), ["property", "value"].map(local));
     let default = match field.default() {
-        Some((_, default)) => {
-            quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) })
-        }
+        Some((_, default)) => quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) }),
         None => quote!(#private::None),
     };
-    quote!(#declaration.parameter(#name, &[#(#docs),*], #property, #default))
+    let added = match flatten {
+        Some(_) => quote!(flatten(#name, #described)),
+        None => quote!(parameter(#name, &[#(#docs),*], #described, #default)),
+    };
+    quote!({ let #described = #property; #declaration.#added })
+}
+
+/// An expression of type `Property`. Attributes go on the field of a struct, for schemars to read.
+fn property(field: &Field<'_>, Names { krate, private, declaration, .. }: &Names) -> TokenStream {
+    let Argument { schemars, own_schema, requires, deserialize_with, .. } = field.argument;
+    let [property, or_absent] = ["property", "or_absent"].map(|name| field.item(name));
+    let (plain, described) = (quote!(#property(&mut #declaration)), local("plain"));
+    if schemars.is_empty() {
+        return plain;
+    }
+    let (shown, made) = if *own_schema || *requires {
+        let optional = deserialize_with.as_ref().map_or_else(|| quote!(#or_absent(#private::None).is_some()), |_| quote!(false));
+        (field.owned.clone(), quote!(#declaration.derived::<__ToolHolder>(#optional)))
+    } else {
+        // The type stays out of the derive, which would report a wrong one a second time.
+        (quote!(#private::Given), quote!({ let #described = #plain; #declaration.constrained::<__ToolHolder>(#described) }))
+    };
+    quote!({
+        use #krate::schemars as __tool_schemars;
+        #[derive(__tool_schemars::JsonSchema)]
+        #[schemars(crate = "__tool_schemars")]
+        struct __ToolHolder { #(#schemars)* value: #shown }
+        #made
+    })
 }

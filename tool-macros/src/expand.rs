@@ -120,9 +120,10 @@ fn access(tool: &Tool, Names { krate, .. }: &Names) -> TokenStream {
             quote!(::core::convert::Into::<#krate::Access>::into(#krate::Claim::#mode(#name) #narrowed))
         }
     };
+    let holds = arguments::local("holds");
     match tool.options.when.as_ref().map(|when| &when.value) {
         Some(when) => {
-            quote!(if ::core::convert::identity::<::core::primitive::bool>(#when) { #declared } else { #krate::Access::exclusive() })
+            quote!({ let #holds: ::core::primitive::bool = #when; if #holds { #declared } else { #krate::Access::exclusive() } })
         }
         None => declared,
     }

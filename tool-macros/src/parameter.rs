@@ -41,7 +41,9 @@ pub(crate) struct Argument {
     pub(crate) deserialize_with: Option<ExprPath>,
     pub(crate) schemars: Vec<Attribute>,
     /// `#[schemars(..)]` gives the schema of another type.
-    own_schema: bool,
+    pub(crate) own_schema: bool,
+    /// `#[schemars(required)]`, which takes `null` out of the schema of an `Option`.
+    pub(crate) requires: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -185,7 +187,7 @@ impl Argument {
             flatten: None,
             deserialize_with: None,
             schemars: named(&typed.attrs, &["schemars"]).cloned().collect(),
-            own_schema: false,
+            own_schema: false, requires: false,
         };
         for attribute in named(&typed.attrs, &["arg", "serde", "schemars"]) {
             attribute.parse_nested_meta(|meta| match attribute.path() {
@@ -272,6 +274,7 @@ impl Argument {
             "skip" | "skip_deserializing" => "mark a parameter that the model does not fill `#[state]`",
             _ => {
                 self.own_schema |= word == "with" || word == "schema_with";
+                self.requires |= word == "required";
                 if word == "description" {
                     self.docs.clear();
                 }

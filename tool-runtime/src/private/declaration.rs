@@ -6,7 +6,6 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::SchemaGenerator;
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
@@ -67,7 +66,7 @@ pub struct Declaration {
     description: String,
     parse: Parse,
     location: &'static Location<'static>,
-    object: Object,
+    pub(super) object: Object,
     access: Rule<Access>,
     read_only: bool,
     group: Option<Group>,
@@ -112,14 +111,14 @@ impl Declaration {
         &mut self,
         name: &str,
         docs: &[&str],
-        property: fn(&mut SchemaGenerator) -> Property,
+        property: Property,
         default: Option<Value>,
     ) {
         self.object.add(name, docs.join("\n").trim(), property, default);
     }
 
     /// Adds the fields of a parameter.
-    pub fn flatten(&mut self, name: &str, property: fn(&mut SchemaGenerator) -> Property) {
+    pub fn flatten(&mut self, name: &str, property: Property) {
         self.object.flatten(name, property);
     }
 

@@ -20,7 +20,7 @@ pub use serde::de::{Deserialize, Deserializer, MapAccess};
 pub use crate::registry::Registration;
 pub use crate::tool::{State, Verdict, Work};
 pub use declaration::{Arguments, Declaration, blocking, checked, future};
-pub use object::{Property, attributed};
+pub use object::{Given, Property};
 pub use parameter::{
     CallParameter, ContextParameter, Lend, Parameter, Rest, StateParameter, lend, next_key, required, skip,
 };

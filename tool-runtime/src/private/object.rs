@@ -1,9 +1,12 @@
 //! The schema of a function's parameters.
 
+use std::borrow::Cow;
+
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::Declaration;
 use crate::arguments::{Schema, tidy};
 
 /// The schema of one parameter.
@@ -13,18 +16,39 @@ pub struct Property {
     pub(super) required: bool,
 }
 
-/// The property of a parameter with `#[schemars(..)]` attributes. They stand on the field
-/// `value` of `S`, and so mean just what they mean on a field.
-pub fn attributed<S: JsonSchema>(generator: &mut SchemaGenerator, may_be_absent: bool) -> Property {
-    let mut holder = S::json_schema(generator).to_value();
-    Property {
-        required: !may_be_absent || holder.get("required").is_some(),
-        schema: holder["properties"]["value"].take(),
+/// Stands for the type of a parameter in a derive, and has the schema that it was handed.
+#[derive(Debug)]
+pub struct Given;
+
+/// The definition under which the schema of [`Given`] waits.
+const GIVEN: &str = "";
+
+impl JsonSchema for Given {
+    fn schema_name() -> Cow<'static, str> {
+        "Given".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> schemars::Schema {
+        generator.definitions_mut().remove(GIVEN).and_then(|schema| schema.try_into().ok()).unwrap_or_default()
+    }
+}
+
+impl Declaration {
+    /// The property that `S` derives for its field `value`.
+    pub fn derived<S: JsonSchema>(&mut self, optional: bool) -> Property {
+        let mut holder = S::json_schema(&mut self.object.generator).to_value();
+        Property { required: !optional || holder.get("required").is_some(), schema: holder["properties"]["value"].take() }
+    }
+
+    /// `plain` with the attributes of the field `value: Given` of `S`.
+    pub fn constrained<S: JsonSchema>(&mut self, plain: Property) -> Property {
+        self.object.generator.definitions_mut().insert(GIVEN.to_owned(), plain.schema);
+        Property { required: plain.required, ..self.derived::<S>(false) }
     }
 }
 
 pub(super) struct Object {
-    generator: SchemaGenerator,
+    pub(super) generator: SchemaGenerator,
     properties: Map<String, Value>,
     /// In the order of the declaration.
     names: Vec<String>,
@@ -54,10 +78,10 @@ impl Object {
         &mut self,
         name: &str,
         docs: &str,
-        property: fn(&mut SchemaGenerator) -> Property,
+        property: Property,
         default: Option<Value>,
     ) {
-        let Property { mut schema, required } = property(&mut self.generator);
+        let Property { mut schema, required } = property;
         if schema == true {
             schema = json!({});
         }
@@ -78,8 +102,8 @@ impl Object {
         self.required.extend(required.then(|| name.to_owned()));
     }
 
-    pub(super) fn flatten(&mut self, name: &str, property: fn(&mut SchemaGenerator) -> Property) {
-        let schema = property(&mut self.generator).schema;
+    pub(super) fn flatten(&mut self, name: &str, property: Property) {
+        let schema = property.schema;
         let plain = ["type", "title", "description", "properties", "required", "additionalProperties"];
         let is_plain = |keywords: &Map<_, _>| keywords.keys().all(|keyword: &String| plain.contains(&keyword.as_str()));
         if schema["type"] != "object" || !schema.as_object().is_some_and(is_plain) {

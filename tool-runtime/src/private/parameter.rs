@@ -3,7 +3,7 @@
 use std::borrow::{Borrow, Cow};
 use std::path::{Path, PathBuf};
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -22,19 +22,19 @@ use crate::tool::{State, Type};
 )]
 pub trait Parameter: Sized {
     /// Its schema.
-    fn property(generator: &mut SchemaGenerator) -> Property;
+    fn property(declaration: &mut Declaration) -> Property;
     /// Reads the value of the current key.
     fn read<'de, M: MapAccess<'de>>(map: &mut M) -> Result<Self, M::Error>;
-    /// Its value when the key is missing, which an `Option` has under any name.
-    fn absent() -> Option<Self>;
+    /// Falls back on its value for a missing key, which an `Option` has under any name.
+    fn or_absent(given: Option<Self>) -> Option<Self>;
     /// Takes its fields from the keys that no other parameter has.
-    fn flattened<E: Error>(rest: &mut Rest) -> Result<Self, E>;
+    fn flattened<'de, M: MapAccess<'de>>(rest: &mut Rest, _: &M) -> Result<Self, M::Error>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> Parameter for T {
-    fn property(generator: &mut SchemaGenerator) -> Property {
-        Property { schema: generator.subschema_for::<T>().to_value(), required: Self::absent().is_none() }
+    fn property(declaration: &mut Declaration) -> Property {
+        Property { schema: declaration.object.generator.subschema_for::<T>().to_value(), required: Self::or_absent(None).is_none() }
     }
 
     #[inline]
@@ -42,11 +42,12 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
         map.next_value()
     }
 
-    fn absent() -> Option<Self> {
-        T::deserialize(Absent).ok()
+    #[inline]
+    fn or_absent(given: Option<Self>) -> Option<Self> {
+        given.or_else(|| T::deserialize(Absent).ok())
     }
 
-    fn flattened<E: Error>(rest: &mut Rest) -> Result<Self, E> {
+    fn flattened<'de, M: MapAccess<'de>>(rest: &mut Rest, _: &M) -> Result<Self, M::Error> {
         #[derive(serde::Deserialize)]
         struct Split<T> {
             #[serde(flatten)]
@@ -54,7 +55,7 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
             #[serde(flatten)]
             left: Map<String, Value>,
         }
-        let Split { taken, left } = Split::deserialize(std::mem::take(&mut rest.0)).map_err(E::custom)?;
+        let Split { taken, left } = Split::deserialize(std::mem::take(&mut rest.0)).map_err(Error::custom)?;
         rest.0 = left;
         Ok(taken)
     }
