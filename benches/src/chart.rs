@@ -18,7 +18,10 @@ pub fn draw(results: &[(&str, [f64; 4])]) -> String {
         for (bar, ratio) in ratios.iter().enumerate() {
             let (y, width) = (top + 8 + 17 * bar, ratio * scale);
             lines.push(format!(r#"<text x="132" y="{}" text-anchor="end">{}</text>"#, y + 11, CONTESTANTS[bar]));
-            lines.push(format!(r#"<rect x="140" y="{y}" width="{width:.1}" height="13" rx="2" fill="{}"/>"#, COLORS[bar]));
+            lines.push(format!(
+                r#"<rect x="140" y="{y}" width="{width:.1}" height="13" rx="2" fill="{}"/>"#,
+                COLORS[bar]
+            ));
             lines.push(format!(r#"<text x="{:.1}" y="{}">{ratio:.2}×</text>"#, 146.0 + width, y + 11));
         }
     }

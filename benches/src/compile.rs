@@ -19,32 +19,51 @@ struct Contestant {
 fn contestants() -> [Contestant; 4] {
     let derives = "serde = { version = \"1\", features = [\"derive\"] }\nserde_json = \"1\"\nschemars = \"1\"";
     let fields = "/** Words. */ query: String, /** How many. */ limit: u32, tags: Option<Vec<String>>";
-    let arguments = format!("#[derive(serde::Deserialize, schemars::JsonSchema)] pub struct ArgumentsNAME {{ {fields} }}");
+    let arguments =
+        format!("#[derive(serde::Deserialize, schemars::JsonSchema)] pub struct ArgumentsNAME {{ {fields} }}");
     let pattern = "ArgumentsNAME { query, limit, tags }";
     [
         Contestant {
             name: "Hand-written structs",
             dependencies: derives.to_owned(),
             frame: ["", ""],
-            tool: format!("{arguments}\n/// Search.\npub async fn toolNAME({pattern}: ArgumentsNAME) -> String {{ BODY }}"),
+            tool: format!(
+                "{arguments}\n/// Search.\npub async fn toolNAME({pattern}: ArgumentsNAME) -> String {{ BODY }}"
+            ),
         },
         Contestant {
             name: "tool-runtime",
-            dependencies: format!("tool-runtime = {{ path = {:?} }}", Path::new(env!("CARGO_MANIFEST_DIR")).join("../tool-runtime")),
+            dependencies: format!(
+                "tool-runtime = {{ path = {:?} }}",
+                Path::new(env!("CARGO_MANIFEST_DIR")).join("../tool-runtime")
+            ),
             frame: ["", ""],
-            tool: format!("/// Search.\n#[tool_runtime::tool(group = \"store\", key = query)]\npub async fn toolNAME({fields}) -> String {{ BODY }}"),
+            tool: format!(
+                "/// Search.\n#[tool_runtime::tool(group = \"store\", key = query)]\npub async fn toolNAME({fields}) -> String {{ BODY }}"
+            ),
         },
         Contestant {
             name: "rmcp",
-            dependencies: format!("{derives}\nrmcp = {{ version = \"=3.16.0\", default-features = false, features = [\"macros\", \"server\"] }}"),
-            frame: ["use rmcp::handler::server::wrapper::Parameters; pub struct Server; #[rmcp::tool_router(vis = \"pub\")] impl Server {", "}"],
-            tool: format!("{arguments}@@/// Search.\n#[rmcp::tool]\nasync fn toolNAME(&self, Parameters({pattern}): Parameters<ArgumentsNAME>) -> String {{ BODY }}"),
+            dependencies: format!(
+                "{derives}\nrmcp = {{ version = \"=3.16.0\", default-features = false, features = [\"macros\", \"server\"] }}"
+            ),
+            frame: [
+                "use rmcp::handler::server::wrapper::Parameters; pub struct Server; #[rmcp::tool_router(vis = \"pub\")] impl Server {",
+                "}",
+            ],
+            tool: format!(
+                "{arguments}@@/// Search.\n#[rmcp::tool]\nasync fn toolNAME(&self, Parameters({pattern}): Parameters<ArgumentsNAME>) -> String {{ BODY }}"
+            ),
         },
         Contestant {
             name: "rig",
-            dependencies: format!("{derives}\nrig-core = {{ version = \"=0.44.0\", default-features = false, features = [\"derive\"] }}"),
+            dependencies: format!(
+                "{derives}\nrig-core = {{ version = \"=0.44.0\", default-features = false, features = [\"derive\"] }}"
+            ),
             frame: ["", ""],
-            tool: format!("/// Search.\n#[rig_core::rig_tool]\npub async fn toolNAME({fields}) -> Result<String, std::io::Error> {{ Ok(BODY) }}"),
+            tool: format!(
+                "/// Search.\n#[rig_core::rig_tool]\npub async fn toolNAME({fields}) -> Result<String, std::io::Error> {{ Ok(BODY) }}"
+            ),
         },
     ]
 }
@@ -61,14 +80,27 @@ impl Contestant {
             let body = |n| format!("format!(\"{{query}} {{limit}} {{tags:?}} {}\")", if n == 0 { edit } else { 0 });
             (0..200).map(|n| template.replace("NAME", &n.to_string()).replace("BODY", &body(n)) + "\n").collect()
         };
-        let manifest = format!("[package]\nname = \"tools\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{}\n", self.dependencies);
+        let manifest = format!(
+            "[package]\nname = \"tools\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{}\n",
+            self.dependencies
+        );
         fs::create_dir_all(self.folder().join("src")).unwrap();
         fs::write(self.folder().join("Cargo.toml"), manifest).unwrap();
-        fs::write(self.folder().join("src/lib.rs"), [&repeat(outside), self.frame[0], "\n", &repeat(inside), self.frame[1]].concat()).unwrap();
+        fs::write(
+            self.folder().join("src/lib.rs"),
+            [&repeat(outside), self.frame[0], "\n", &repeat(inside), self.frame[1]].concat(),
+        )
+        .unwrap();
     }
 
     fn cargo(&self, arguments: &[&str]) -> String {
-        let output = Command::new("cargo").args(arguments).current_dir(self.folder()).env_remove("CARGO_TARGET_DIR").env("CARGO_INCREMENTAL", "1").output().unwrap();
+        let output = Command::new("cargo")
+            .args(arguments)
+            .current_dir(self.folder())
+            .env_remove("CARGO_TARGET_DIR")
+            .env("CARGO_INCREMENTAL", "1")
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
@@ -85,6 +117,9 @@ pub fn run() {
     for (n, contestant) in contestants.iter().enumerate() {
         let tree = contestant.cargo(&["tree", "--edges", "normal", "--prefix", "none"]);
         let crates: HashSet<_> = tree.lines().skip(1).map(|line| line.split(" (").next()).collect();
-        row(contestant.name, [brief(rounds.seconds(n)), format!("{:.2}×", rounds.ratio(n, 0)), crates.len().to_string()]);
+        row(
+            contestant.name,
+            [brief(rounds.seconds(n)), format!("{:.2}×", rounds.ratio(n, 0)), crates.len().to_string()],
+        );
     }
 }

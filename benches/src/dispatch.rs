@@ -62,7 +62,8 @@ impl Work for Small {
 
 impl Work for Nested {
     fn size(self) -> usize {
-        self.title.len() + self.rows.iter().map(|row| row.name.len() + row.count as usize + row.tags.len()).sum::<usize>()
+        self.title.len()
+            + self.rows.iter().map(|row| row.name.len() + row.count as usize + row.tags.len()).sum::<usize>()
     }
 }
 
@@ -92,19 +93,29 @@ async fn large(path: String, content: String) -> usize {
 
 /// Measure.
 #[tool(concurrency = "read")]
-async fn small_bounded(#[schemars(length(min = 1, max = 200))] query: String, #[schemars(range(min = 1, max = 100))] limit: u32, exact: bool) -> usize {
+async fn small_bounded(
+    #[schemars(length(min = 1, max = 200))] query: String,
+    #[schemars(range(min = 1, max = 100))] limit: u32,
+    exact: bool,
+) -> usize {
     Small { query, limit, exact }.size()
 }
 
 /// Measure.
 #[tool(concurrency = "read")]
-async fn nested_bounded(#[schemars(length(min = 1))] title: String, #[schemars(length(max = 100))] rows: Vec<BoundedRow>) -> usize {
+async fn nested_bounded(
+    #[schemars(length(min = 1))] title: String,
+    #[schemars(length(max = 100))] rows: Vec<BoundedRow>,
+) -> usize {
     title.len() + rows.iter().map(|row| row.name.len() + row.count as usize + row.tags.len()).sum::<usize>()
 }
 
 /// Measure.
 #[tool(concurrency = "read")]
-async fn large_bounded(#[schemars(length(min = 1))] path: String, #[schemars(length(max = 2_000_000))] content: String) -> usize {
+async fn large_bounded(
+    #[schemars(length(min = 1))] path: String,
+    #[schemars(length(max = 2_000_000))] content: String,
+) -> usize {
     Large { path, content }.size()
 }
 
@@ -116,14 +127,22 @@ fn floor<W: Work>(text: &str) -> BoxFuture<'static, String> {
 }
 
 pub fn run() {
-    let rows = (1..=24).map(|n| json!({ "name": format!("a row with the number {n} in its name"), "count": n, "tags": ["alpha", "beta"] }));
+    let rows = (1..=24).map(
+        |n| json!({ "name": format!("a row with the number {n} in its name"), "count": n, "tags": ["alpha", "beta"] }),
+    );
     let inputs = [
         ("3 fields", "small", 2000, json!({ "query": "the rust book", "limit": 10, "exact": true })),
         ("2 KB nested", "nested", 300, json!({ "title": "Rows", "rows": Vec::from_iter(rows) })),
-        ("1 MB string", "large", 5, json!({ "path": "a.txt", "content": "a line of the file, which goes on for about sixty-four letters.\n".repeat(1 << 14) })),
+        (
+            "1 MB string",
+            "large",
+            5,
+            json!({ "path": "a.txt", "content": "a line of the file, which goes on for about sixty-four letters.\n".repeat(1 << 14) }),
+        ),
     ];
     let runtime = one_thread();
-    let floors = HashMap::from([("small", floor::<Small> as Floor), ("nested", floor::<Nested>), ("large", floor::<Large>)]);
+    let floors =
+        HashMap::from([("small", floor::<Small> as Floor), ("nested", floor::<Nested>), ("large", floor::<Large>)]);
     let session = Session::builder(&Registry::builder().module(module_path!()).build().unwrap()).build().unwrap();
     let (rig, rmcp) = (peers::Rig::new(), runtime.block_on(async { peers::Rmcp::new() }));
 
@@ -151,6 +170,11 @@ pub fn run() {
                 });
             })
         });
-        row(title, [brief(rounds.seconds(0) / f64::from(repeats))].into_iter().chain((1..5).map(|n| format!("{:.2}×", rounds.ratio(n, 0)))));
+        row(
+            title,
+            [brief(rounds.seconds(0) / f64::from(repeats))]
+                .into_iter()
+                .chain((1..5).map(|n| format!("{:.2}×", rounds.ratio(n, 0)))),
+        );
     }
 }

@@ -19,10 +19,15 @@ fn main() {
         ("sessions", scale::sessions),
         ("compile", compile::run),
     ];
+    // Once glibc has freed a block this large it keeps smaller ones, as in a program that has run for
+    // a while. Otherwise page faults decide the figures for large arguments, for every contestant.
+    drop(std::hint::black_box(vec![0_u8; 30 << 20]));
     let chosen: Vec<_> = std::env::args().skip(1).collect();
     let names = sections.map(|(name, _)| name);
     assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "the sections are {names:?}");
-    for (name, run) in sections.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name)) {
+    for (name, run) in
+        sections.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
+    {
         println!("\n## {name}");
         run();
     }

@@ -77,13 +77,19 @@ pub struct Rmcp(ToolRouter<Server>, RunningService<RoleServer, Server>);
 
 impl Rmcp {
     pub fn new() -> Self {
-        Self(Server::tool_router(), rmcp::service::serve_directly(Server, (tokio::io::empty(), tokio::io::sink()), None))
+        Self(
+            Server::tool_router(),
+            rmcp::service::serve_directly(Server, (tokio::io::empty(), tokio::io::sink()), None),
+        )
     }
 
     pub async fn call(&self, name: &'static str, text: &str) -> String {
         let request = CallToolRequestParams::new(name).with_arguments(serde_json::from_str(text).unwrap());
         let context = RequestContext::new(RequestId::Number(1), self.1.peer().clone());
-        let Ok(CallToolResponse::Complete(result)) = self.0.call(ToolCallContext::new(&Server, request, context)).await else { panic!("no result") };
+        let Ok(CallToolResponse::Complete(result)) = self.0.call(ToolCallContext::new(&Server, request, context)).await
+        else {
+            panic!("no result")
+        };
         result.content[0].as_text().unwrap().text.clone()
     }
 }

@@ -44,9 +44,16 @@ pub fn batches() {
     for (title, names) in mixes {
         let rounds = Rounds::run(11, 3, |n| {
             let turns = Vec::from_iter((0..SIZES[2] / SIZES[n]).map(|_| calls(names, SIZES[n])));
-            time(|| turns.into_iter().for_each(|calls| assert_eq!(runtime.block_on(session.run(calls))[0].status(), Status::Ok)))
+            time(|| {
+                turns
+                    .into_iter()
+                    .for_each(|calls| assert_eq!(runtime.block_on(session.run(calls))[0].status(), Status::Ok))
+            })
         });
-        row(title, (0..3).map(|n| brief(rounds.seconds(n) / SIZES[2] as f64)).chain([format!("{:.2}×", rounds.ratio(2, 0))]));
+        row(
+            title,
+            (0..3).map(|n| brief(rounds.seconds(n) / SIZES[2] as f64)).chain([format!("{:.2}×", rounds.ratio(2, 0))]),
+        );
     }
 }
 
@@ -63,5 +70,8 @@ pub fn sessions() {
         time(|| assert!(runtimes[n].block_on(all()).iter().all(Result::is_ok)))
     });
     heading(&["", "1 thread", "2 threads", "Speed-up"]);
-    row("10,000 sessions at once, 20 calls each", [brief(rounds.seconds(0)), brief(rounds.seconds(1)), format!("{:.2}×", rounds.ratio(0, 1))]);
+    row(
+        "10,000 sessions at once, 20 calls each",
+        [brief(rounds.seconds(0)), brief(rounds.seconds(1)), format!("{:.2}×", rounds.ratio(0, 1))],
+    );
 }

@@ -32,7 +32,10 @@ pub fn run() {
         let runtime = one_thread();
         let (late, early): (Vec<_>, Vec<_>) = (0..SEEDS).map(|n| runtime.block_on(seed(n))).unzip();
         let [late, early] = [late, early].map(|times| times.iter().sum::<f64>() / SEEDS as f64);
-        row(name.split(':').next().unwrap(), [brief(late), brief(early), format!("{:.0}%", (1.0 - early / late) * 100.0)]);
+        row(
+            name.split(':').next().unwrap(),
+            [brief(late), brief(early), format!("{:.0}%", (1.0 - early / late) * 100.0)],
+        );
     }
 
     heading(&["Work", "Time", "Per byte, against a tenth of the size"]);
@@ -46,12 +49,18 @@ pub fn run() {
                 assert!(decoder.finish(drop).unwrap().calls()[0].arguments().len() > 100_000);
             })
         });
-        row(&format!("A 1 MB argument in 20-byte fragments, {format}"), [brief(rounds.seconds(1)), format!("{:.2}×", rounds.ratio(1, 0) / 10.0)]);
+        row(
+            &format!("A 1 MB argument in 20-byte fragments, {format}"),
+            [brief(rounds.seconds(1)), format!("{:.2}×", rounds.ratio(1, 0) / 10.0)],
+        );
     }
     let mut bytes = [0; 2];
     let rounds = Rounds::run(3, 2, |n| time(|| bytes[n] = converse([100, 1000][n])));
     let per_byte = rounds.ratio(1, 0) * bytes[0] as f64 / bytes[1] as f64;
-    row(&format!("The requests of 1,000 steps ({} MB in all)", bytes[1] / 1_000_000), [brief(rounds.seconds(1)), format!("{per_byte:.2}×")]);
+    row(
+        &format!("The requests of 1,000 steps ({} MB in all)", bytes[1] / 1_000_000),
+        [brief(rounds.seconds(1)), format!("{per_byte:.2}×")],
+    );
 }
 
 fn fragments(format: Format, size: usize) -> Vec<String> {
@@ -70,9 +79,15 @@ fn fragments(format: Format, size: usize) -> Vec<String> {
         ),
     };
     let fragment = |text: &str| match format {
-        Format::OpenAiChat => json!({ "choices": [{ "delta": { "tool_calls": [{ "index": 0, "function": { "arguments": text } }] } }] }),
-        Format::OpenAiResponses => json!({ "type": "response.function_call_arguments.delta", "output_index": 0, "delta": text }),
-        _ => json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "input_json_delta", "partial_json": text } }),
+        Format::OpenAiChat => {
+            json!({ "choices": [{ "delta": { "tool_calls": [{ "index": 0, "function": { "arguments": text } }] } }] })
+        }
+        Format::OpenAiResponses => {
+            json!({ "type": "response.function_call_arguments.delta", "output_index": 0, "delta": text })
+        }
+        _ => {
+            json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "input_json_delta", "partial_json": text } })
+        }
     };
     let arguments = json!({ "text": "x".repeat(size) }).to_string();
     let fragments = arguments.as_bytes().chunks(20).map(|chunk| fragment(str::from_utf8(chunk).unwrap()));
@@ -84,7 +99,8 @@ fn converse(steps: usize) -> usize {
     let (mut conversation, registry) = (Conversation::new(), session().registry().clone());
     conversation.push_user("Go.");
     let step = |_| {
-        conversation.push_response(Response::new("Next.", [tool_runtime::Call::new("", "work", r#"{"path":"src/main.rs"}"#)]));
+        conversation
+            .push_response(Response::new("Next.", [tool_runtime::Call::new("", "work", r#"{"path":"src/main.rs"}"#)]));
         let request = Request::new(&conversation, &registry);
         drop(Format::OpenAiChat.decoder(&request));
         Format::OpenAiChat.body("model", &request).unwrap().to_string().len()

@@ -97,7 +97,10 @@ pub fn run() {
                 }
             };
             let all = [path.boxed(), scheduled(&session, &jobs).boxed(), locked(&jobs), batches(&jobs), serial(&jobs)];
-            totals.iter_mut().zip(runtime.block_on(join_all(all.map(timed)))).for_each(|(total, seconds)| *total += seconds);
+            totals
+                .iter_mut()
+                .zip(runtime.block_on(join_all(all.map(timed))))
+                .for_each(|(total, seconds)| *total += seconds);
         }
         let ratios = [1, 2, 3, 4].map(|n| totals[n] / totals[0]);
         row(name, [brief(totals[0] / SEEDS as f64)].into_iter().chain(ratios.map(|ratio| format!("{ratio:.3}×"))));

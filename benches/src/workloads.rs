@@ -46,17 +46,21 @@ fn coding(random: &mut Rng) -> Job {
 /// A third of them write.
 fn subagent(random: &mut Rng) -> Job {
     let (write, folder) = (random.u8(..3) == 0, format!("folder{}", random.u8(..6)));
-    let children = (0..6).map(|_| job(write && random.bool(), &["fs", &folder, &format!("file{}", random.u8(..4))], random));
+    let children =
+        (0..6).map(|_| job(write && random.bool(), &["fs", &folder, &format!("file{}", random.u8(..4))], random));
     Job { children: children.collect(), ..job(write, &["fs", &folder], random) }
 }
 
 /// The sleeps along the longest chain of conflicts, found without the library.
 pub fn critical_path(jobs: &[Job]) -> Vec<u64> {
     let conflict = |a: &Job, b: &Job| (a.write || b.write) && a.node.iter().zip(&b.node).all(|(a, b)| a == b);
-    let longest = |chains: &mut dyn Iterator<Item = &Vec<u64>>| chains.max_by_key(|chain| chain.iter().sum::<u64>()).cloned().unwrap_or_default();
+    let longest = |chains: &mut dyn Iterator<Item = &Vec<u64>>| {
+        chains.max_by_key(|chain| chain.iter().sum::<u64>()).cloned().unwrap_or_default()
+    };
     let mut chains: Vec<Vec<u64>> = Vec::new();
     for job in jobs {
-        let before = longest(&mut chains.iter().zip(jobs).filter(|(_, earlier)| conflict(earlier, job)).map(|(chain, _)| chain));
+        let before =
+            longest(&mut chains.iter().zip(jobs).filter(|(_, earlier)| conflict(earlier, job)).map(|(chain, _)| chain));
         chains.push([before, vec![job.ms], critical_path(&job.children)].concat());
     }
     longest(&mut chains.iter())

@@ -91,7 +91,8 @@ async fn constrained(
 fn constraints_reach_through_options_and_items() {
     let tags = json!({ "type": ["array", "null"], "items": { "type": "string", "maxLength": 2 } });
     let properties = json!({ "tags": tags, "note": { "type": "string" } });
-    let expected = json!({ "type": "object", "properties": properties, "required": ["note"], "additionalProperties": false });
+    let expected =
+        json!({ "type": "object", "properties": properties, "required": ["note"], "additionalProperties": false });
     assert_eq!(*constrained_tool().schema(), expected);
 }
 

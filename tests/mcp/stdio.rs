@@ -9,12 +9,16 @@ struct Peer(Child, Lines<BufReader<ChildStdout>>);
 
 impl Peer {
     fn start() -> Self {
-        let mut child = crate::fixture("stdio").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child =
+            crate::fixture("stdio").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let mut peer = Self(child, lines);
         let client = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
         let greeting = peer.ask("initialize", client);
-        assert_eq!([&greeting["result"]["serverInfo"]["name"], &greeting["result"]["instructions"]], ["fixture", "For tests."]);
+        assert_eq!(
+            [&greeting["result"]["serverInfo"]["name"], &greeting["result"]["instructions"]],
+            ["fixture", "For tests."]
+        );
         peer.send(json!({ "method": "notifications/initialized" }));
         peer
     }
@@ -45,14 +49,22 @@ impl Drop for Peer {
 fn a_thousand_pipelined_pairs_give_no_stale_read() {
     let mut peer = Peer::start();
     let request = |id: u32| {
-        let params = if id.is_multiple_of(2) { json!({ "name": "put", "arguments": { "value": id / 2 + 1 } }) } else { json!({ "name": "get" }) };
+        let params = if id.is_multiple_of(2) {
+            json!({ "name": "put", "arguments": { "value": id / 2 + 1 } })
+        } else {
+            json!({ "name": "get" })
+        };
         format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params }))
     };
     let Peer(child, lines) = &mut peer;
     std::thread::scope(|scope| {
-        scope.spawn(|| child.stdin.as_mut().unwrap().write_all((0..2000).map(request).collect::<String>().as_bytes()).unwrap());
+        scope.spawn(|| {
+            child.stdin.as_mut().unwrap().write_all((0..2000).map(request).collect::<String>().as_bytes()).unwrap()
+        });
         let replies: Vec<Value> = lines.take(2000).map(|line| line.unwrap().parse().unwrap()).collect();
-        let stale = replies.iter().filter(|reply| reply["result"]["content"][0]["text"] != (reply["id"].as_u64().unwrap() / 2 + 1).to_string());
+        let stale = replies.iter().filter(|reply| {
+            reply["result"]["content"][0]["text"] != (reply["id"].as_u64().unwrap() / 2 + 1).to_string()
+        });
         assert_eq!((replies.len(), stale.count()), (2000, 0));
     });
 }
@@ -61,14 +73,19 @@ fn a_thousand_pipelined_pairs_give_no_stale_read() {
 fn only_a_tool_that_always_reads_is_hinted_read_only() {
     let list = Peer::start().ask("tools/list", json!({}));
     let tool = |name| list["result"]["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();
-    assert_eq!(["get", "put", "linger", "crash"].map(|name| tool(name)["annotations"]["readOnlyHint"] == true), [true, false, false, false]);
+    assert_eq!(
+        ["get", "put", "linger", "crash"].map(|name| tool(name)["annotations"]["readOnlyHint"] == true),
+        [true, false, false, false]
+    );
     assert_eq!(tool("json_schema_2020_12_tool")["inputSchema"]["properties"]["phone"], json!({}));
 }
 
 #[test]
 fn bad_arguments_failures_and_panics_are_error_results_and_an_unknown_tool_is_an_error() {
     let mut peer = Peer::start();
-    for (name, text) in [("put", "missing required field `value`"), ("test_error_handling", "It failed."), ("crash", "panicked: boom")] {
+    for (name, text) in
+        [("put", "missing required field `value`"), ("test_error_handling", "It failed."), ("crash", "panicked: boom")]
+    {
         let result = &peer.ask("tools/call", json!({ "name": name }))["result"];
         assert!(result["isError"] == true && result["content"][0]["text"].as_str().unwrap().contains(text), "{result}");
     }
@@ -82,7 +99,9 @@ fn progress_arrives_and_a_cancel_reaches_running_and_queued_calls() {
     let mut peer = Peer::start();
     let progress = peer.ask("tools/call", json!({ "name": "linger", "_meta": { "progressToken": "t" } }));
     assert_eq!(progress["params"], json!({ "progressToken": "t", "progress": 1.0, "message": "waiting" }));
-    peer.send(json!({ "id": "queued", "method": "tools/call", "params": { "name": "put", "arguments": { "value": 1 } } }));
+    peer.send(
+        json!({ "id": "queued", "method": "tools/call", "params": { "name": "put", "arguments": { "value": 1 } } }),
+    );
     peer.send(json!({ "method": "notifications/cancelled", "params": { "requestId": "queued" } }));
     // Once this has its reply, the cancel has been read.
     peer.send(json!({ "id": "later", "method": "tools/call", "params": { "name": "nothing" } }));

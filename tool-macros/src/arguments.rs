@@ -139,7 +139,8 @@ fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
     let [map, key, rest, source] = ["map", "key", "rest", "source"].map(local);
     let (mut slots, mut arms, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for field @ Field { ident, cfgs, owned, argument, .. } in fields {
-        let (name, [flattened, read, or_absent]) = (&argument.name, ["flattened", "read", "or_absent"].map(|name| field.item(name)));
+        let (name, [flattened, read, or_absent]) =
+            (&argument.name, ["flattened", "read", "or_absent"].map(|name| field.item(name)));
         if argument.flatten.is_some() {
             values.push(quote!(#cfgs #ident: #flattened(&mut #rest, &#map)?));
             continue;
@@ -295,7 +296,9 @@ fn describe(field: &Field<'_>, names: &Names) -> TokenStream {
     let Argument { name, docs, flatten, .. } = field.argument;
     let (property, [described, value]) = (property(field, names), ["property", "value"].map(local));
     let default = match field.default() {
-        Some((_, default)) => quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) }),
+        Some((_, default)) => {
+            quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) })
+        }
         None => quote!(#private::None),
     };
     let added = match flatten {
@@ -314,11 +317,15 @@ fn property(field: &Field<'_>, Names { krate, private, declaration, .. }: &Names
         return plain;
     }
     let (shown, made) = if *own_schema || *requires {
-        let optional = deserialize_with.as_ref().map_or_else(|| quote!(#or_absent(#private::None).is_some()), |_| quote!(false));
+        let optional =
+            deserialize_with.as_ref().map_or_else(|| quote!(#or_absent(#private::None).is_some()), |_| quote!(false));
         (field.owned.clone(), quote!(#declaration.derived::<__ToolHolder>(#optional)))
     } else {
         // The type stays out of the derive, which would report a wrong one a second time.
-        (quote!(#private::Given), quote!({ let #described = #plain; #declaration.constrained::<__ToolHolder>(#described) }))
+        (
+            quote!(#private::Given),
+            quote!({ let #described = #plain; #declaration.constrained::<__ToolHolder>(#described) }),
+        )
     };
     quote!({
         use #krate::schemars as __tool_schemars;

@@ -187,7 +187,8 @@ impl Argument {
             flatten: None,
             deserialize_with: None,
             schemars: named(&typed.attrs, &["schemars"]).cloned().collect(),
-            own_schema: false, requires: false,
+            own_schema: false,
+            requires: false,
         };
         for attribute in named(&typed.attrs, &["arg", "serde", "schemars"]) {
             attribute.parse_nested_meta(|meta| match attribute.path() {

@@ -1,8 +1,9 @@
 //! The set of tools that a model is offered.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
@@ -74,8 +75,8 @@ impl Registry {
             return Err(BuildError::EmptyRegistry);
         }
         tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
-        let mut names = HashMap::new();
-        let mut divided = HashMap::new();
+        let mut names = HashMap::default();
+        let mut divided = HashMap::default();
         for (position, tool) in tools.iter().enumerate() {
             tool.validate()?;
             for name in [tool.name(), &alias(tool.name())] {

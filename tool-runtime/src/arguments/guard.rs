@@ -206,6 +206,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Guard<'_, V> {
         self.inner.visit_some(Guard { inner, at: self.at })
     }
 
+    #[inline]
     fn visit_seq<A: SeqAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
         let at = self.at;
         at.require(at.shape.types.meets(Types::ARRAY) && at.levels > 0)?;
@@ -214,11 +215,12 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Guard<'_, V> {
         at.require(at.shape.length.contains(&items.count)).map(|()| value)
     }
 
+    #[inline]
     fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
         let at = self.at;
         at.require(at.shape.types.meets(Types::OBJECT) && at.levels > 0)?;
         let key = Key(Cow::Borrowed(""));
-        let mut members = Members { inner, at, key, shape: None, named: 0, others: BTreeSet::new() };
+        let mut members = Members { inner, at, key, shape: None, named: 0, others: None };
         let value = self.inner.visit_map(&mut members)?;
         at.require(members.named & at.shape.required == at.shape.required).map(|()| value)
     }
@@ -253,7 +255,7 @@ struct Members<'a, 'de, A> {
     shape: Option<&'a Shape>,
     /// The keys so far: those that the shape names as bits, and the others.
     named: u64,
-    others: BTreeSet<Cow<'de, str>>,
+    others: Option<BTreeSet<Cow<'de, str>>>,
 }
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<'_, 'de, A> {
@@ -269,7 +271,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<'_, 'de, A> {
             self.named != before
         } else {
             self.shape = self.at.shape.others.as_deref();
-            self.others.insert(key.0.clone())
+            self.others.get_or_insert_default().insert(key.0.clone())
         };
         if !new {
             return Err(Error::custom(format_args!("the key {} is repeated; send it once", quote(&key.0))));

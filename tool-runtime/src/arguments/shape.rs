@@ -118,10 +118,14 @@ impl Shape {
 
     #[inline]
     pub(super) fn allows_string(&self, value: &str) -> bool {
+        let free = self.options.is_none() && self.characters == (0..=usize::MAX);
+        self.types.meets(Types::STRING) && (free || self.allows_text(value))
+    }
+
+    fn allows_text(&self, value: &str) -> bool {
         // A character takes one to four bytes, which mostly settles the length without counting.
         let fits = |count| self.characters.contains(&count);
-        self.types.meets(Types::STRING)
-            && self.options.as_ref().is_none_or(|options| options.iter().any(|option| option == value))
+        self.options.as_ref().is_none_or(|options| options.iter().any(|option| option == value))
             && (fits(value.len()) && fits(value.len().div_ceil(4)) || fits(value.chars().count()))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use smol_str::{SmolStr, format_smolstr};
+
 use super::response::{Part, Wire, text_of};
 use super::{Format, Response};
 use crate::arguments;
@@ -105,7 +107,7 @@ impl Conversation {
 
     fn push(&mut self, mut message: Message) {
         for (call, outcome) in message.calls.iter_mut().zip(&mut message.outcomes) {
-            self.ids.mend(&mut call.id);
+            call.id = self.ids.take(&call.id);
             outcome.id.clone_from(&call.id);
         }
         self.messages.push(message);
@@ -165,16 +167,17 @@ pub(super) fn replayable(call: Call) -> Call {
 
 /// The call ids that are taken.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Ids(HashSet<String>);
+pub(super) struct Ids(HashSet<SmolStr>);
 
 impl Ids {
-    /// Takes `id`, after replacing it if it is empty or taken.
-    pub(super) fn mend(&mut self, id: &mut String) {
-        let mut number = self.0.len();
+    /// Takes `wanted`, or a new id if that is empty or taken.
+    pub(super) fn take(&mut self, wanted: &str) -> SmolStr {
+        let (mut id, mut number) = (SmolStr::new(wanted), self.0.len());
         while id.is_empty() || !self.0.insert(id.clone()) {
             number += 1;
             // Mistral accepts exactly nine letters and digits.
-            *id = format!("call{number:05}");
+            id = format_smolstr!("call{number:05}");
         }
+        id
     }
 }

@@ -4,9 +4,9 @@ use super::conversation::Ids;
 use super::model::Told;
 use super::response::{Part, Wire};
 use super::{Delta, Error, Format, Request, Response, StopReason, Usage};
-use crate::arguments::{CUT_OFF, Nesting};
+use crate::arguments::Nesting;
 use crate::registry::Registry;
-use crate::tool::{Call, Tool};
+use crate::tool::{Call, Tool, Withheld};
 
 pub(super) struct Draft {
     format: Format,
@@ -67,7 +67,7 @@ impl Piece {
     }
 
     fn call(&self) -> Call {
-        Call { withheld: self.cut.then_some(CUT_OFF), ..Call::new(&self.id, &self.name, &self.text) }
+        Call { withheld: self.cut.then_some(Withheld::CutOff), ..Call::new(&self.id, &self.name, &self.text) }
     }
 }
 
@@ -115,7 +115,7 @@ impl Draft {
                 if !self.is_whole(self.next) {
                     break;
                 }
-                self.ids.mend(&mut self.pieces[self.next].id);
+                self.pieces[self.next].id = self.ids.take(&self.pieces[self.next].id).into();
                 deltas.push(Delta::Call(self.pieces[self.next].call()));
             }
             self.next += 1;
@@ -156,7 +156,7 @@ impl Draft {
                 Kind::Opaque => Part::Opaque(piece.wire),
                 Kind::Call => {
                     if index >= self.next {
-                        self.ids.mend(&mut piece.id);
+                        piece.id = self.ids.take(&piece.id).into();
                     }
                     // An open call with no arguments yet looks like one that takes none.
                     piece.cut |= stop_reason == StopReason::Length && !piece.closed && !piece.is_balanced();

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde_json::{Map, Value};
 
 use super::Format;
-use crate::tool::Call;
+use crate::tool::{Call, Withheld};
 
 /// A provider's own JSON for a part, less what the part holds itself. It goes back unchanged, and
 /// to no other format.
@@ -50,11 +50,9 @@ impl Response {
     pub fn with_stop_reason(mut self, reason: StopReason) -> Self {
         self.stop_reason = reason;
         match (reason, self.parts.last(), self.calls.last_mut()) {
-            (StopReason::Length, Some(Part::Call(_)), Some(last)) => last.withheld = Some(crate::arguments::CUT_OFF),
+            (StopReason::Length, Some(Part::Call(_)), Some(last)) => last.withheld = Some(Withheld::CutOff),
             (StopReason::Refusal, ..) => {
-                self.calls
-                    .iter_mut()
-                    .for_each(|call| call.withheld = Some("the provider stopped the message that held this call"));
+                self.calls.iter_mut().for_each(|call| call.withheld = Some(Withheld::Stopped));
             }
             _ => {}
         }

@@ -153,7 +153,7 @@ fn save(message: &Message) -> SavedMessage {
                 text: outcome.text().to_owned(),
                 images: images.collect(),
             };
-            let Call { id, name, arguments, .. } = call.clone();
+            let [id, name, arguments] = [call.id(), call.name(), call.arguments()].map(str::to_owned);
             SavedPart::Call { id, name, arguments, wire: text(wire), outcome: Some(outcome) }
         }
     };

@@ -6,13 +6,15 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
+use smol_str::{SmolStr, ToSmolStr};
+
 use super::path::{self, Root};
 
 /// One step down the tree of resources.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Segment {
-    Name(Arc<str>),
-    Context(TypeId, &'static str),
+    Name(SmolStr),
+    Context(Arc<(TypeId, &'static str)>),
 }
 
 impl Segment {
@@ -63,7 +65,10 @@ impl Claim {
 
     /// Reads all of `group`.
     pub fn read(group: impl AsRef<str>) -> Self {
-        Self::on(false, vec![Segment::Name(group.as_ref().into())])
+        // Most claims go on to a key.
+        let mut node = Vec::with_capacity(2);
+        node.push(Segment::Name(group.as_ref().into()));
+        Self::on(false, node)
     }
 
     /// Writes all of `group`.
@@ -76,7 +81,7 @@ impl Claim {
     /// Use either keys or paths within a group: a key is not read as a path.
     pub fn key(mut self, key: impl Display) -> Self {
         if self.anchor != Anchor::Lost {
-            self.node.push(Segment::Name(key.to_string().into()));
+            self.node.push(Segment::Name(key.to_smolstr()));
         }
         self
     }
@@ -118,7 +123,7 @@ impl Claim {
     pub fn resource(&self) -> String {
         let names = self.node.iter().map(|segment| match segment {
             Segment::Name(name) => name.to_string(),
-            Segment::Context(_, name) => format!("context {name}"),
+            Segment::Context(context) => format!("context {}", context.1),
         });
         names.reduce(|path, name| path + "/" + &name).unwrap_or_else(|| "everything".to_owned())
     }
@@ -194,7 +199,7 @@ impl Access {
 
     /// Adds the claim of a call that takes a context: a read if it is read-only, else a write.
     pub(crate) fn claim_context(&mut self, id: TypeId, name: &'static str) {
-        let claim = Claim::on(!self.is_read_only(), vec![Segment::Context(id, name)]);
+        let claim = Claim::on(!self.is_read_only(), vec![Segment::Context(Arc::new((id, name)))]);
         if !self.covers(&claim) {
             self.0.to_mut().push(claim);
         }

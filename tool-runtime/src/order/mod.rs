@@ -6,6 +6,7 @@
 //! it", at a constant cost per lock, where lists of edges between calls would be quadratic.
 
 mod access;
+mod arena;
 mod marks;
 mod mode;
 mod path;

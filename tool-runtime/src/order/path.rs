@@ -1,8 +1,8 @@
 //! Reduces the spellings of a path to one, so that two names of a file claim the same node.
 
 use std::path::Path;
-use std::sync::Arc;
 
+use smol_str::{SmolStr, StrExt};
 use unicode_normalization::UnicodeNormalization;
 
 /// A deeper path claims its ancestor at this depth, which bounds the cost of a claim.
@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 128;
 /// A path in the form in which it is compared.
 pub(super) struct Folded {
     pub(super) absolute: bool,
-    pub(super) segments: Vec<Arc<str>>,
+    pub(super) segments: Vec<SmolStr>,
 }
 
 /// Returns `None` for a path that could lead anywhere.
@@ -30,20 +30,20 @@ pub(super) fn fold(path: &Path) -> Option<Folded> {
     Some(Folded { absolute, segments })
 }
 
-fn fold_segment(segment: &str) -> Arc<str> {
+fn fold_segment(segment: &str) -> SmolStr {
     if segment.is_ascii() {
-        return segment.to_ascii_lowercase().into();
+        return segment.to_ascii_lowercase_smolstr();
     }
     // The trip through upper case joins letters with two lower-case forms, such as σ and ς.
     let cased = segment.nfkd().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
-    cased.flat_map(char::to_lowercase).nfkd().collect::<String>().into()
+    cased.flat_map(char::to_lowercase).nfkd().collect()
 }
 
 /// The directory that a group's relative paths start from.
 #[derive(Debug)]
 pub(crate) struct Root {
     pub(super) group: String,
-    pub(super) segments: Vec<Arc<str>>,
+    pub(super) segments: Vec<SmolStr>,
 }
 
 impl Root {

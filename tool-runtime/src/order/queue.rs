@@ -1,29 +1,30 @@
 //! The queues of locks on each node, and the calls that they hold back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use slab::Slab;
+use foldhash::HashMap;
 
 use super::access::{Access, Claim, Segment};
+use super::arena::{Arena, Key};
 use super::mode::{Mode, locks};
 
 /// The node of everything, which is never removed.
-const ROOT: usize = 0;
+const ROOT: Key = Key::FIRST;
 
 /// A call's place in an [`Order`]. Tickets compare in call order, and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
     sequence: u64,
-    slot: usize,
+    slot: Key,
 }
 
 /// The calls that have not ended, each with a `T`.
 pub(crate) struct Order<T> {
-    calls: Slab<Entry<T>>,
-    locks: Slab<Lock>,
+    calls: Arena<Entry<T>>,
+    locks: Arena<Lock>,
     /// Apart from the root, a node exists only while it has a lock.
-    nodes: Slab<Node>,
-    children: HashMap<(usize, Segment), usize>,
+    nodes: Arena<Node>,
+    children: HashMap<(Key, Segment), Key>,
     next_sequence: u64,
 }
 
@@ -33,33 +34,33 @@ struct Entry<T> {
     /// The number of its locks that are not granted. The call is free at zero.
     waits: usize,
     /// Its latest lock; the others follow through [`Lock::sibling`].
-    locks: Option<usize>,
+    locks: Option<Key>,
 }
 
 struct Lock {
     owner: Ticket,
-    node: usize,
+    node: Key,
     mode: Mode,
-    previous: Option<usize>,
-    next: Option<usize>,
-    sibling: Option<usize>,
+    previous: Option<Key>,
+    next: Option<Key>,
+    sibling: Option<Key>,
 }
 
 #[derive(Default)]
 struct Node {
     /// Its key in [`Order::children`].
-    name: Option<(usize, Segment)>,
+    name: Option<(Key, Segment)>,
     queues: [Queue; 4],
 }
 
 /// The locks of one mode on one node, as a linked list in call order.
 #[derive(Clone, Copy, Default)]
 struct Queue {
-    first: Option<usize>,
-    last: Option<usize>,
+    first: Option<Key>,
+    last: Option<Key>,
     /// The earliest lock that is not granted. Whatever excludes it also excludes those after
     /// it, so the granted locks are exactly those before it.
-    waiting: Option<usize>,
+    waiting: Option<Key>,
 }
 
 impl<T> Order<T> {
@@ -67,13 +68,13 @@ impl<T> Order<T> {
     const SPARE: usize = 2;
 
     pub(crate) fn new() -> Self {
-        let mut nodes = Slab::with_capacity(Self::SPARE);
+        let mut nodes = Arena::with_capacity(Self::SPARE);
         nodes.insert(Node::default());
         Self {
-            calls: Slab::with_capacity(Self::SPARE),
-            locks: Slab::with_capacity(Self::SPARE),
+            calls: Arena::with_capacity(Self::SPARE),
+            locks: Arena::with_capacity(Self::SPARE),
             nodes,
-            children: HashMap::new(),
+            children: HashMap::default(),
             next_sequence: 0,
         }
     }
@@ -165,7 +166,7 @@ impl<T> Order<T> {
         found.into_iter().skip(surplus).map(describe).collect()
     }
 
-    fn child(&mut self, parent: usize, segment: &Segment) -> usize {
+    fn child(&mut self, parent: Key, segment: &Segment) -> Key {
         *self
             .children
             .entry((parent, segment.clone()))
@@ -173,13 +174,13 @@ impl<T> Order<T> {
     }
 
     /// Whether a call earlier than `owner` has a lock on `node` that excludes `mode`.
-    fn is_excluded(&self, node: usize, mode: Mode, owner: Ticket) -> bool {
+    fn is_excluded(&self, node: Key, mode: Mode, owner: Ticket) -> bool {
         let queues = &self.nodes[node].queues;
         let mut earliest = mode.excludes().iter().filter_map(|&other| queues[other as usize].first);
         earliest.any(|lock| self.locks[lock].owner < owner)
     }
 
-    fn unlink(&mut self, key: usize) -> Lock {
+    fn unlink(&mut self, key: Key) -> Lock {
         let lock = self.locks.remove(key);
         let queue = &mut self.nodes[lock.node].queues[lock.mode as usize];
         match lock.previous {
@@ -197,7 +198,7 @@ impl<T> Order<T> {
     }
 
     /// Grants the locks on `node` that nothing excludes any more.
-    fn grant(&mut self, node: usize, freed: &mut Vec<Ticket>) {
+    fn grant(&mut self, node: Key, freed: &mut Vec<Ticket>) {
         for mode in Mode::ALL {
             while let Some(lock) = self.nodes[node].queues[mode as usize].waiting {
                 let Lock { owner, next, .. } = self.locks[lock];

@@ -107,13 +107,7 @@ impl Declaration {
     }
 
     /// Adds a parameter. `default` is `Some(Null)` for a default that cannot be serialized.
-    pub fn parameter(
-        &mut self,
-        name: &str,
-        docs: &[&str],
-        property: Property,
-        default: Option<Value>,
-    ) {
+    pub fn parameter(&mut self, name: &str, docs: &[&str], property: Property, default: Option<Value>) {
         self.object.add(name, docs.join("\n").trim(), property, default);
     }
 

@@ -37,7 +37,10 @@ impl Declaration {
     /// The property that `S` derives for its field `value`.
     pub fn derived<S: JsonSchema>(&mut self, optional: bool) -> Property {
         let mut holder = S::json_schema(&mut self.object.generator).to_value();
-        Property { required: !optional || holder.get("required").is_some(), schema: holder["properties"]["value"].take() }
+        Property {
+            required: !optional || holder.get("required").is_some(),
+            schema: holder["properties"]["value"].take(),
+        }
     }
 
     /// `plain` with the attributes of the field `value: Given` of `S`.
@@ -74,13 +77,7 @@ impl Object {
         }
     }
 
-    pub(super) fn add(
-        &mut self,
-        name: &str,
-        docs: &str,
-        property: Property,
-        default: Option<Value>,
-    ) {
+    pub(super) fn add(&mut self, name: &str, docs: &str, property: Property, default: Option<Value>) {
         let Property { mut schema, required } = property;
         if schema == true {
             schema = json!({});

@@ -34,7 +34,10 @@ pub trait Parameter: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> Parameter for T {
     fn property(declaration: &mut Declaration) -> Property {
-        Property { schema: declaration.object.generator.subschema_for::<T>().to_value(), required: Self::or_absent(None).is_none() }
+        Property {
+            schema: declaration.object.generator.subschema_for::<T>().to_value(),
+            required: Self::or_absent(None).is_none(),
+        }
     }
 
     #[inline]

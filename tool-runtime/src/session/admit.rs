@@ -36,7 +36,7 @@ impl Session {
     ) -> Result<Admitted, Answer> {
         let config = self.config();
         if let Some(reason) = call.withheld {
-            return Err((Status::Invalid, format!("Not run: {reason}.").into()));
+            return Err(wording::withheld(reason));
         }
         let mut repairs = Vec::new();
         let mut position = self.resolve(offered.unwrap_or(&config.registry), &call.name, &mut repairs)?;
@@ -45,7 +45,7 @@ impl Session {
         }
         let tool = config.registry.at(position);
         if call.name != tool.name() {
-            tool.name().clone_into(&mut call.name);
+            call.name = tool.name().into();
         }
 
         // A `Deserialize` impl is user code.

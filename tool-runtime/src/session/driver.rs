@@ -5,7 +5,7 @@
 //! each runs up to its first suspension before the next begins, on any kind of runtime.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
 use tokio::runtime::Handle;
@@ -30,10 +30,10 @@ impl Session {
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Scheduler) -> T) -> T {
         let mut scheduler = lock(&self.0.scheduler);
         let result = change(&mut scheduler);
-        let chores = std::mem::take(&mut scheduler.chores);
-        drop(scheduler);
-        if !chores.is_empty() {
-            self.do_chores(chores);
+        if scheduler.chores.is_empty() {
+            drop(scheduler);
+        } else {
+            self.do_chores(scheduler);
         }
         if self.0.parent.is_some() {
             self.0.changed.notify_waiters();
@@ -42,7 +42,9 @@ impl Session {
     }
 
     #[cold]
-    fn do_chores(&self, chores: Vec<Chore>) {
+    fn do_chores(&self, mut scheduler: MutexGuard<'_, Scheduler>) {
+        let chores = std::mem::take(&mut scheduler.chores);
+        drop(scheduler);
         for chore in chores {
             match chore {
                 Chore::Discard(call, job) => discard((job, call.close_child(), call)),

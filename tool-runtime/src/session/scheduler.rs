@@ -184,6 +184,13 @@ impl Scheduler {
         }
         let mut freed = Vec::new();
         let number = self.release(ticket, &mut freed);
+        if !freed.is_empty() {
+            self.move_on(freed, number);
+        }
+    }
+
+    /// Skips or sets free the calls that waited for the call with this `number`.
+    fn move_on(&mut self, mut freed: Vec<Ticket>, number: u64) {
         let mut ready = Vec::new();
         while let Some(ticket) = freed.pop() {
             if self.skip(ticket) {

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use crate::arguments::{clip, quote};
-use crate::tool::{Call, Output, Status};
+use crate::arguments::{CUT_OFF, clip, quote};
+use crate::tool::{Call, Output, Status, Withheld};
 
 /// A status with its text.
 pub(super) type Answer = (Status, Output);
@@ -32,6 +32,14 @@ pub(super) fn panicked(what: &str, message: &str) -> Answer {
 
 pub(super) fn denied(reason: &str) -> Answer {
     (Status::Denied, format!("Not run: the call was denied: {reason}").into())
+}
+
+pub(super) fn withheld(reason: Withheld) -> Answer {
+    let reason = match reason {
+        Withheld::CutOff => CUT_OFF,
+        Withheld::Stopped => "the provider stopped the message that held this call",
+    };
+    (Status::Invalid, format!("Not run: {reason}.").into())
 }
 
 pub(super) fn invalid(call: &Call, problems: &str) -> Answer {

@@ -1,5 +1,7 @@
 //! A model's request to run a tool.
 
+use smol_str::SmolStr;
+
 /// One call, as the model sent it.
 ///
 /// ```
@@ -8,19 +10,28 @@
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
-    pub(crate) id: String,
-    pub(crate) name: String,
+    pub(crate) id: SmolStr,
+    pub(crate) name: SmolStr,
     pub(crate) arguments: String,
     /// Why the call must not run, however it looks. A decoder sets this, and a session obeys.
-    pub(crate) withheld: Option<&'static str>,
+    pub(crate) withheld: Option<Withheld>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Withheld {
+    /// The token limit fell within the call.
+    CutOff,
+    /// The provider stopped the message that held it.
+    Stopped,
 }
 
 impl Call {
     /// A call of the tool `name` with JSON text as its `arguments`.
     ///
     /// The id is handed back in the outcome, and need not be unique.
-    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into(), withheld: None }
+    #[inline]
+    pub fn new(id: impl AsRef<str>, name: impl AsRef<str>, arguments: impl Into<String>) -> Self {
+        Self { id: SmolStr::new(id), name: SmolStr::new(name), arguments: arguments.into(), withheld: None }
     }
 
     /// The id that pairs the call with its result in a provider's format.

@@ -15,6 +15,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use call::Call;
+pub(crate) use call::Withheld;
 pub(crate) use name::{alias, is_portable};
 pub use outcome::{Outcome, Status};
 pub(crate) use output::error_text;

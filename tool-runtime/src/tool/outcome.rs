@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use smol_str::SmolStr;
+
 use super::{Call, Image, Output};
 use crate::arguments::Repair;
 
@@ -62,14 +64,15 @@ impl fmt::Display for Status {
 /// The one result of a call, ready to be sent to the model whatever its status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    pub(crate) id: String,
-    pub(crate) name: String,
+    pub(crate) id: SmolStr,
+    pub(crate) name: SmolStr,
     pub(crate) status: Status,
     pub(crate) output: Output,
     pub(crate) repairs: Vec<Repair>,
 }
 
 impl Outcome {
+    #[inline]
     pub(crate) fn new(call: &Call, status: Status, output: impl Into<Output>) -> Self {
         Self { id: call.id.clone(), name: call.name.clone(), status, output: output.into(), repairs: Vec::new() }
     }

@@ -83,8 +83,8 @@ fn replay(message: &Message, format: Format) -> Vec<Replayed<'_>> {
                     .iter()
                     .map(|image| format!("\n[an image was left out: the model cannot take {}]", image.media_type())),
             );
-            let id = if native { call.id.clone() } else { portable_id(&call.id) };
-            let name = if is_portable(&call.name) { Cow::from(&call.name) } else { alias(outcome.name()) };
+            let id = if native { call.id().to_owned() } else { portable_id(&call.id) };
+            let name = if is_portable(&call.name) { Cow::from(call.name()) } else { alias(outcome.name()) };
             Some(Replayed::Call(
                 Exchange { id, name, arguments: &call.arguments, status: outcome.status, result, images },
                 own(wire),
