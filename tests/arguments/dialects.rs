@@ -140,6 +140,19 @@ fn a_tool_that_cannot_be_strict_goes_out_without_it() {
 }
 
 #[test]
+fn a_schema_past_openais_limits_goes_out_without_strict() {
+    let options = |count, length| json!({ "type": "string", "enum": Vec::from_iter((0..count).map(|n| format!("{n:0length$}"))) });
+    let nested =
+        |levels| (0..levels).fold(options(1, 1), |inner, _| json!({ "type": "object", "properties": { "a": inner } }));
+    let strict = |inner| {
+        let registry = only(echo("big", json!({ "properties": { "a": inner }, "required": ["a"] })).unwrap());
+        offered(Format::OpenAiChat, &registry, true)[0].2.unwrap()
+    };
+    assert_eq!([options(1000, 4), options(250, 99), nested(9)].map(strict), [true; 3]);
+    assert_eq!([options(1001, 4), options(251, 99), options(3, 50_000), nested(10)].map(strict), [false; 4]);
+}
+
+#[test]
 fn anthropic_strict_describes_bounds_and_keeps_to_its_budget() {
     let limit = json!({ "type": "integer", "description": "(default: 10, maximum: 100, minimum: 1)" });
     assert_eq!(shown(Format::Anthropic, "find", true).0["properties"]["limit"], limit);

@@ -137,11 +137,9 @@ async fn what_a_provider_would_refuse_is_not_sent_back() {
         [&calls[0]["function"], &calls[1]["function"]],
         [&json!({ "name": "put", "arguments": "{}" }), &json!({ "name": "get", "arguments": "{\"key\":\"a\"}" })]
     );
+    let portable = regex::Regex::new(r"^[\w-]{1,40}$").unwrap();
     for (call, result) in calls.iter().zip(&history(&sent)[2..]) {
-        assert!(
-            call["id"] == result["tool_call_id"]
-                && regex::Regex::new(r"^[\w-]{1,40}$").unwrap().is_match(call["id"].as_str().unwrap())
-        );
+        assert!(call["id"] == result["tool_call_id"] && portable.is_match(call["id"].as_str().unwrap()));
     }
 }
 

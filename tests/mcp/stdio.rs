@@ -63,7 +63,7 @@ fn a_thousand_pipelined_pairs_give_no_stale_read() {
         });
         let replies: Vec<Value> = lines.take(2000).map(|line| line.unwrap().parse().unwrap()).collect();
         let stale = replies.iter().filter(|reply| {
-            reply["result"]["content"][0]["text"] != (reply["id"].as_u64().unwrap() / 2 + 1).to_string()
+            reply["result"]["content"][0]["text"].as_str().unwrap().parse() != Ok(reply["id"].as_u64().unwrap() / 2 + 1)
         });
         assert_eq!((replies.len(), stale.count()), (2000, 0));
     });

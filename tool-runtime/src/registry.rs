@@ -23,7 +23,7 @@ inventory::collect!(Registration);
 /// Tools with distinct names, sorted by name. Clones are cheap, and any number of sessions can
 /// share one.
 ///
-/// ```
+/// ```standalone_crate
 /// use tool_runtime::{Registry, tool};
 ///
 /// /// Say hello.
@@ -54,7 +54,7 @@ pub struct RegistryBuilder {
 }
 
 impl Registry {
-    /// Every [`#[tool]`](crate::tool) in the program.
+    /// Every [`#[tool]`](macro@crate::tool) in the program.
     ///
     /// A crate that the program never names is not linked: add `use that_crate as _;`.
     ///
@@ -179,7 +179,7 @@ impl fmt::Debug for Registry {
 }
 
 impl RegistryBuilder {
-    /// Adds every [`#[tool]`](crate::tool) in a module and below it. The path starts with the
+    /// Adds every [`#[tool]`](macro@crate::tool) in a module and below it. The path starts with the
     /// crate's name, as that of [`module_path!`] does.
     pub fn module(mut self, path: impl Into<String>) -> Self {
         self.modules.push(path.into());

@@ -40,7 +40,11 @@ fn definitions(registry: &Registry) -> Result<Vec<ToolDefinition>> {
     let offered = Format::OpenAiResponses.tools(registry)?;
     let define = |(tool, offered): (&tool_runtime::Tool, &tool_runtime::serde_json::Value)| {
         let name = ToolName::new(offered["name"].as_str().unwrap_or_default())?;
-        Ok(ToolDefinition { name, description: tool.description().to_owned(), parameters: offered["parameters"].clone() })
+        Ok(ToolDefinition {
+            name,
+            description: tool.description().to_owned(),
+            parameters: offered["parameters"].clone(),
+        })
     };
     registry.iter().zip(offered.as_array().into_iter().flatten()).map(define).collect()
 }
@@ -48,7 +52,8 @@ fn definitions(registry: &Registry) -> Result<Vec<ToolDefinition>> {
 async fn answer(batch: &[PendingToolCall], session: &Session) -> Vec<UserContent> {
     let open = batch.iter().filter(|pending| pending.preresolved_result.is_none());
     let calls = open.map(|PendingToolCall { tool_call: call, .. }| {
-        let arguments = call.function.invalid_arguments.clone().unwrap_or_else(|| call.function.arguments_value().to_string());
+        let arguments =
+            call.function.invalid_arguments.clone().unwrap_or_else(|| call.function.arguments_value().to_string());
         Call::new(call.id.wire(), call.function.name.as_str(), arguments)
     });
     let mut outcomes = session.run(Vec::from_iter(calls)).await.into_iter();
@@ -56,7 +61,8 @@ async fn answer(batch: &[PendingToolCall], session: &Session) -> Vec<UserContent
         pending.preresolved_result.clone().unwrap_or_else(|| {
             let outcome = outcomes.next().expect("each call has one outcome");
             let left_out = if outcome.images().is_empty() { "" } else { "\n[images were left out]" };
-            let mut result = pending.tool_call.result(vec![ToolResultContent::text(format!("{}{left_out}", outcome.text()))]);
+            let mut result =
+                pending.tool_call.result(vec![ToolResultContent::text(format!("{}{left_out}", outcome.text()))]);
             result.is_error = outcome.status() != Status::Ok;
             UserContent::ToolResult(result)
         })

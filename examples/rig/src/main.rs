@@ -29,14 +29,20 @@ async fn read_back(#[state] note: &Mutex<String>) -> String {
 /// Returns the results that the model was sent.
 async fn write_then_read(registry: &Registry) -> Result<Vec<String>> {
     let calls = [("slow_write", json!({ "text": "new" })), ("read_back", json!({})), ("read_bak", json!({}))];
-    let calls = calls.map(|(name, arguments)| AssistantContent::tool_call(name, ToolName::new(name).unwrap(), arguments));
+    let calls =
+        calls.map(|(name, arguments)| AssistantContent::tool_call(name, ToolName::new(name).unwrap(), arguments));
     let model = MockCompletionModel::from_turns([MockTurn::from_contents(calls), MockTurn::text("Done.")]);
     let session = Session::builder(registry).state(Mutex::new("old".to_owned())).build()?;
 
-    driver::drive(AgentRun::new("Write, then read.").max_turns(3), async |request| model.call(request).await, &session).await?;
+    driver::drive(AgentRun::new("Write, then read.").max_turns(3), async |request| model.call(request).await, &session)
+        .await?;
 
-    let Some(Message::User { content }) = model.requests()[1].chat_history.last().cloned() else { anyhow::bail!("no results were sent") };
-    let results = content.iter().filter_map(|part| if let UserContent::ToolResult(result) = part { result.content[0].as_text() } else { None });
+    let Some(Message::User { content }) = model.requests()[1].chat_history.last().cloned() else {
+        anyhow::bail!("no results were sent")
+    };
+    let results = content
+        .iter()
+        .filter_map(|part| if let UserContent::ToolResult(result) = part { result.content[0].as_text() } else { None });
     Ok(results.map(str::to_owned).collect())
 }
 
@@ -53,6 +59,7 @@ async fn the_read_sees_the_write_that_it_would_otherwise_race() {
         assert_eq!(results[..2], ["written", "new"]);
         assert!(results[2].contains("Did you mean `read_back`?"));
     }
-    let unordered = [slow_write_tool(), read_back_tool()].map(|tool| tool.fixed_access(tool_runtime::Access::independent()));
+    let unordered =
+        [slow_write_tool(), read_back_tool()].map(|tool| tool.fixed_access(tool_runtime::Access::independent()));
     assert_eq!(write_then_read(&Registry::builder().tools(unordered).build().unwrap()).await.unwrap()[1], "old");
 }

@@ -14,7 +14,7 @@ use crate::tool::alias;
 ///
 /// It displays and parses as `openai-chat`, `openai-responses`, `anthropic` or `gemini`.
 ///
-/// ```
+/// ```standalone_crate
 /// # use tool_runtime::{Registry, tool};
 /// use tool_runtime::llm::{Conversation, Format, Request};
 /// # /// Tell the time.

@@ -7,7 +7,7 @@
 //!   [`ScriptedModel`] is one for tests.
 //! - [`Format`] writes a provider's requests and reads its responses, with no I/O.
 //!
-//! ```
+//! ```standalone_crate
 //! use tool_runtime::llm::{Agent, ScriptedModel};
 //! use tool_runtime::{Call, Registry, Session, tool};
 //!

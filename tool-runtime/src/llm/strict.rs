@@ -33,9 +33,11 @@ pub(super) fn openai(tool: &Tool, wanted: bool) -> (Keywords, bool) {
         _ => OPENAI_BOUNDS.contains(&keyword),
     };
     let Some(mut root) = wanted.then(|| closed(tool, sayable)).flatten() else { return (plain(tool), false) };
-    let (mut properties, mut variants) = (0, 0);
+    let (mut properties, mut variants, mut fits) = (0, 0, Value::from(root.clone()).to_string().len() <= 120_000);
     walk(&mut root, &mut |schema| {
-        variants += schema.get("enum").and_then(Value::as_array).map_or(0, Vec::len);
+        let options = schema.get("enum").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        variants += options.len();
+        fits &= options.len() <= 250 || options.iter().filter_map(Value::as_str).map(str::len).sum::<usize>() <= 15_000;
         let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
         let Some(Value::Object(all)) = schema.get_mut("properties") else { return };
         properties += all.len();
@@ -45,7 +47,11 @@ pub(super) fn openai(tool: &Tool, wanted: bool) -> (Keywords, bool) {
         let names = all.keys().cloned().collect();
         schema.insert("required".to_owned(), names);
     });
-    if properties <= 5000 && variants <= 1000 && depth(&mut root) <= 10 { (root, true) } else { (plain(tool), false) }
+    if fits && properties <= 5000 && variants <= 1000 && depth(&mut root) <= 10 {
+        (root, true)
+    } else {
+        (plain(tool), false)
+    }
 }
 
 fn allow_null(schema: &mut Value) {

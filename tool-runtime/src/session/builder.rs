@@ -189,7 +189,7 @@ impl SessionBuilder {
     /// It is asked once the call's claims are free, and the call holds them meanwhile. Calls that
     /// do not conflict may be asked about at the same time.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use tool_runtime::{Decision, Registry, Session, tool};
     /// /// Pay money back.
     /// #[tool(group = "payments", approval = cents > 5000)]

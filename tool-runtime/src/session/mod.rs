@@ -46,7 +46,7 @@ use scheduler::Scheduler;
 /// in call order, and no call waits for a call that it does not conflict with. Clones share one
 /// order; separate sessions never wait for each other.
 ///
-/// ```
+/// ```standalone_crate
 /// use std::sync::Mutex;
 /// use tool_runtime::{Call, Registry, Session, tool};
 ///

@@ -26,7 +26,7 @@ impl Session {
     /// Each call lists all the earlier ones that it conflicts with, so a plan of `n` writers of
     /// one resource has `n²/2` entries. Concurrency limits are not shown.
     ///
-    /// ```
+    /// ```standalone_crate
     /// # use tool_runtime::{Call, Registry, Session, tool};
     /// /// Store a value.
     /// #[tool(group = "store", key = key)]

@@ -12,7 +12,7 @@ use super::admit::Job;
 use super::hook::{Decision, Guards, Ruling};
 use super::scheduler::{Scheduler, Start};
 use super::wording::{self, Answer};
-use super::{CallHandle, Execution};
+use super::{CallHandle, Execution, Session};
 use crate::contain::{BoxFuture, Contained, contain, discard};
 use crate::order::Ticket;
 use crate::tool::{Invocation, Returned, Status, Work};
@@ -58,50 +58,76 @@ async fn approve(Start { call, mut job, .. }: Start) -> Ending {
     }
 }
 
+/// Each running call holds this future, so what few calls need is boxed apart.
 async fn execute(Start { ticket, call, job, after }: Start) -> Ending {
     let Job { invocation, mut guards, .. } = job;
     catch_up_contexts(&call);
-    let hooks = &call.0.session.config().hooks;
-    let (mut allowed, mut refusal) = (0, None);
-    while refusal.is_none() && allowed < hooks.len() {
-        refusal = Box::pin(decide(&call, "a hook", hooks[allowed].before(&call), &mut guards)).await;
-        allowed += usize::from(refusal.is_none());
-    }
-
-    let mut thread = None;
-    let mut answer = match refusal.or_else(|| call.is_cancelled().then(wording::cancelled)) {
-        Some(refusal) => {
+    let (mut allowed, mut thread) = (0, None);
+    let mut answer = 'answer: {
+        if (call.is_cancelled() || !call.0.session.config().hooks.is_empty())
+            && let Some(refusal) = Box::pin(before(&call, &mut guards, &mut allowed)).await
+        {
             discard(invocation);
-            refusal
+            break 'answer refusal;
         }
-        None => run_tool(&call, invocation, after, &mut thread).await,
+        run_tool(&call, invocation, after, &mut thread).await
     };
-
     let child = call.close_child();
-    if let Some(child) = &child {
-        Box::pin(child.until(Scheduler::is_answered)).await;
+    if allowed == 0 && thread.is_none() && child.is_none() {
+        return Ending::Done(Some(answer));
     }
-    for hook in hooks[..allowed].iter().rev() {
-        let rewriting = hook.after(&call, answer.0, &mut answer.1);
+    Box::pin(async {
+        if let Some(child) = &child {
+            child.until(Scheduler::is_answered).await;
+        }
+        rewrite(&call, allowed, &mut answer).await;
+        wind_up(&call, ticket, answer, thread, child.as_ref()).await
+    })
+    .await
+}
+
+/// Asks the hooks, and counts those that allow the call. Returns the answer if it ends here.
+async fn before(call: &CallHandle, guards: &mut Guards, allowed: &mut usize) -> Option<Answer> {
+    for hook in &call.0.session.config().hooks {
+        if let Some(answer) = decide(call, "a hook", hook.before(call), guards).await {
+            return Some(answer);
+        }
+        *allowed += 1;
+    }
+    call.is_cancelled().then(wording::cancelled)
+}
+
+/// Shows the answer to the hooks that allowed the call, innermost first.
+async fn rewrite(call: &CallHandle, allowed: usize, answer: &mut Answer) {
+    for hook in call.0.session.config().hooks[..allowed].iter().rev() {
         // An output that a hook could not finish with may hold what it was meant to remove.
-        if let Err(fault) = Box::pin(supervise(&call, "a hook", rewriting, None)).await {
-            answer = match answer.0.never_ran() {
+        if let Err(fault) = supervise(call, "a hook", hook.after(call, answer.0, &mut answer.1), None).await {
+            *answer = match answer.0.never_ran() {
                 true => (answer.0, "Not run, and a hook failed on the reason.".into()),
                 false => fault,
             };
         }
     }
-    if thread.is_none() && child.as_ref().is_none_or(|child| child.update(|scheduler| scheduler.is_idle())) {
+}
+
+/// A thread cannot be stopped. If the call or its child session has left one running, the call is
+/// answered now, and keeps its claims and guards until the thread returns.
+async fn wind_up(
+    call: &CallHandle,
+    ticket: Ticket,
+    answer: Answer,
+    thread: Option<Thread>,
+    child: Option<&Session>,
+) -> Ending {
+    if thread.is_none() && child.is_none_or(|child| child.update(|scheduler| scheduler.is_idle())) {
         return Ending::Done(Some(answer));
     }
-
-    // A thread cannot be stopped, so the claims and the guards stay until it returns.
     call.0.session.drive_elsewhere(|scheduler| scheduler.answer_early(ticket, answer));
     if let Some(thread) = thread {
         discard(thread.await);
     }
-    if let Some(child) = &child {
-        Box::pin(child.until(Scheduler::is_idle)).await;
+    if let Some(child) = child {
+        child.until(Scheduler::is_idle).await;
     }
     Ending::Done(None)
 }
@@ -218,17 +244,17 @@ fn supervise<'a, T>(
     })
 }
 
-/// Resolves when a running call must be given up.
+/// Resolves when a running call must be given up. Timers are large, and most calls need none.
 async fn watch(call: &CallHandle, deadline: Option<(Instant, Duration)>) -> Answer {
     let overdue = async {
         let Some((deadline, limit)) = deadline else { return pending().await };
-        sleep_until(deadline).await;
+        Box::pin(sleep_until(deadline)).await;
         call.cancel();
         wording::timed_out(limit)
     };
     let abandoned = async {
         call.cancelled().await;
-        sleep(call.0.session.config().grace_period).await;
+        Box::pin(sleep(call.0.session.config().grace_period)).await;
         wording::interrupted()
     };
     tokio::select! {

@@ -20,7 +20,7 @@ use crate::tool::{Call, Outcome};
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
 ///
-/// ```
+/// ```standalone_crate
 /// # use tool_runtime::{Call, Registry, Session, Status, tool};
 /// # /// Wait.
 /// # #[tool]

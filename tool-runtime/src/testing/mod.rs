@@ -3,7 +3,7 @@
 //! A session gives the results of a serial run only if the declarations are true. A [`Checker`]
 //! tries the orders and overlaps that they allow, and compares each with a serial run.
 //!
-//! ```
+//! ```standalone_crate
 //! use std::sync::Mutex;
 //! use tool_runtime::testing::Checker;
 //! use tool_runtime::{Call, Registry, Session, tool};

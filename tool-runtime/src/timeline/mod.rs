@@ -15,7 +15,7 @@ use crate::tool::Status;
 ///
 /// Time in which no call was waiting or running, such as the model's, is left out.
 ///
-/// ```
+/// ```standalone_crate
 /// # use tool_runtime::{Call, Registry, Session, Timeline, tool};
 /// # /// Do nothing.
 /// # #[tool] async fn ping() {}

@@ -31,7 +31,7 @@ use crate::session::CallHandle;
 
 /// A function that a model can call, with its schema and its claims.
 ///
-/// [`#[tool]`](crate::tool) on `fn search` makes one as `search_tool()`, and [`Tool::dynamic`]
+/// [`#[tool]`](macro@crate::tool) on `fn search` makes one as `search_tool()`, and [`Tool::dynamic`]
 /// makes one at run time. Clones are cheap.
 #[derive(Clone)]
 pub struct Tool {

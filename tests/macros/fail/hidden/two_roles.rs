@@ -2,7 +2,11 @@ use tool_runtime::tool;
 
 /// Get a value.
 #[tool]
-async fn get(#[state] #[call] key: &String) {
+async fn get(
+    #[state]
+    #[call]
+    key: &String,
+) {
     let _ = key;
 }
 

@@ -1,0 +1,52 @@
+//! The examples as a user runs them. `cargo test` builds them, unless it is told to build one test.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+fn example(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_mcp-fixture")).with_file_name("examples").join(name)
+}
+
+fn run(name: &str, arguments: &[&str], input: &str) -> String {
+    let mut command = Command::new(example(name));
+    let mut child =
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[test]
+fn the_small_examples_show_what_they_say() {
+    assert!(run("hello", &[], "").contains("list (ok): [\"hello\"]"));
+    let checked = run("check_declarations", &[], "");
+    assert!(checked.contains("`slow_write` is declared to read") && checked.ends_with("the results of a serial run\n"));
+}
+
+#[test]
+fn the_agent_needs_no_arguments() {
+    let shown = run("agent", &[], "");
+    let expected = ["ok: fn main() { println!(\"hello\") }", "ok: In src/main.rs, line 1.", "serial total"];
+    assert!(expected.iter().all(|part| shown.contains(part)) && !shown.contains("failed"), "{shown}");
+}
+
+#[test]
+fn the_agent_asks_before_it_changes_a_directory_that_the_user_named() {
+    for (input, entries) in [("", 0), ("n\nn\nn\nn\n", 0), ("y\ny\ny\ny\n", 3)] {
+        let dir = tempfile::tempdir().unwrap();
+        let shown = run("agent", &["--dir", dir.path().to_str().unwrap()], input);
+        assert_eq!((shown.matches("[y/N]").count(), dir.path().read_dir().unwrap().count()), (4, entries), "{shown}");
+    }
+}
+
+#[test]
+fn the_agent_imports_the_example_server_and_draws_its_timeline() {
+    let dir = tempfile::tempdir().unwrap();
+    let (server, svg) = (format!("{:?}", example("mcp_server")), dir.path().join("calls.svg"));
+    let shown =
+        run("agent", &["--mcp", &server, "--tools", "mcp_grep,read_file", "--timeline", svg.to_str().unwrap()], "");
+    assert!(shown.contains("The tools are: mcp_grep, read_file."), "{shown}");
+    assert!(roxmltree::Document::parse(&std::fs::read_to_string(svg).unwrap()).is_ok());
+}

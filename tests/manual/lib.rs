@@ -1,0 +1,22 @@
+//! Makes a doctest of each Rust block in the manual.
+
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "../../README.md"
+    architecture "../../ARCHITECTURE.md"
+    arguments "../../docs/arguments.md"
+    llm_loop "../../docs/llm-loop.md"
+    mcp "../../docs/mcp.md"
+    observability "../../docs/observability.md"
+    performance "../../docs/performance.md"
+    scheduling "../../docs/scheduling.md"
+    testing "../../docs/testing.md"
+}
