@@ -45,7 +45,7 @@ async fn main() -> Result<()> {
             return Ok(());
         }
 
-        conversation.push_response(response);
+        conversation.push_response(&response);
         let outcomes = turn.finish().await;
         outcomes
             .iter()

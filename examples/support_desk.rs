@@ -71,9 +71,9 @@ fn open(file: &Path, model: ScriptedModel) -> Result<Agent> {
         .build()?;
 
     Ok(Agent::new(model, session).with_conversation(conversation).on_change(move |conversation| {
-        // This runs before a message's writers start. Panic if it fails, or a refund would run unrecorded.
-        let json = serde_json::to_string(conversation).expect("a conversation is valid JSON");
-        desk.0.lock().unwrap().execute("REPLACE INTO chats VALUES (1, ?)", [json]).expect("cannot save the chat");
+        // This runs before a message's writers start, and an error keeps them from starting.
+        desk.0.lock().unwrap().execute("REPLACE INTO chats VALUES (1, ?)", [serde_json::to_string(conversation)?])?;
+        Ok(())
     }))
 }
 

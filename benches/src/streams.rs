@@ -100,7 +100,7 @@ fn converse(steps: usize) -> usize {
     conversation.push_user("Go.");
     let step = |_| {
         conversation
-            .push_response(Response::new("Next.", [tool_runtime::Call::new("", "work", r#"{"path":"src/main.rs"}"#)]));
+            .push_response(&Response::new("Next.", [tool_runtime::Call::new("", "work", r#"{"path":"src/main.rs"}"#)]));
         let request = Request::new(&conversation, &registry);
         drop(Format::OpenAiChat.decoder(&request));
         Format::OpenAiChat.body("model", &request).unwrap().to_string().len()

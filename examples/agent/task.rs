@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tool_runtime::llm::Agent;
-use tool_runtime::{CallHandle, Session, tool};
+use tool_runtime::{CallHandle, Session, Tool, tool};
 
 /// Makes an agent in a child session.
 pub struct Subagents(pub Box<dyn Fn(Session) -> Agent + Send + Sync>);
@@ -27,9 +27,7 @@ async fn task(
     prompt: String,
 ) -> Result<String> {
     // Whatever is offered, the child session of a read-only call denies all but reads.
-    let session = call.session();
-    let tools =
-        session.registry().filter(|tool| tool.name() != "task" && (agent_id == Kind::Worker || tool.is_read_only()))?;
-    let reply = subagents.0(session).registry(&tools).ask(prompt).await?;
+    let offered = |tool: &Tool| tool.name() != "task" && (agent_id == Kind::Worker || tool.is_read_only());
+    let reply = subagents.0(call.session()).offer(offered)?.ask(prompt).await?;
     Ok(reply.text().to_owned())
 }

@@ -57,7 +57,9 @@ fn their_declarations_are_true() {
         let dir = session.state::<tempfile::TempDir>().unwrap();
         ["src/a.txt", "b.txt", "c.txt"].map(|path| std::fs::read(dir.path().join(path)).ok())
     };
-    assert!(Checker::new(work()).check(fresh, observe).unwrap() > 100);
+    assert!(
+        Checker::new(work()).check(fresh, observe).is_ok_and(|coverage| coverage.runs > 100 && coverage.untried == 0)
+    );
 }
 
 #[cfg(unix)]

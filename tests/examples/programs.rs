@@ -1,6 +1,6 @@
 //! The examples as a user runs them. `cargo test` builds them, unless it is told to build one test.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -21,6 +21,7 @@ fn run(name: &str, arguments: &[&str], input: &str) -> String {
 #[test]
 fn the_small_examples_show_what_they_say() {
     assert!(run("hello", &[], "").contains("list (ok): [\"hello\"]"));
+    assert!(run("support_desk", &[], "").contains("failed: ticket 1 is refunded already"));
     let checked = run("check_declarations", &[], "");
     assert!(checked.contains("`slow_write` is declared to read") && checked.ends_with("the results of a serial run\n"));
 }
@@ -49,4 +50,28 @@ fn the_agent_imports_the_example_server_and_draws_its_timeline() {
         run("agent", &["--mcp", &server, "--tools", "mcp_grep,read_file", "--timeline", svg.to_str().unwrap()], "");
     assert!(shown.contains("The tools are: mcp_grep, read_file."), "{shown}");
     assert!(roxmltree::Document::parse(&std::fs::read_to_string(svg).unwrap()).is_ok());
+}
+
+#[test]
+fn a_providers_usual_variables_give_the_key_and_the_server() {
+    let cases = [
+        ("openai-chat", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/chat/completions", "authorization: Bearer k-123"),
+        ("anthropic", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1/messages", "x-api-key: k-123"),
+        ("gemini", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "/v1beta/models/m:", "x-goog-api-key: k-123"),
+    ];
+    for (format, key, server, path, header) in cases {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut command = Command::new(example("agent"));
+        command.args(["--format", format, "--model", "m", "Go."]).env_clear().stdin(Stdio::null());
+        assert!(String::from_utf8(command.output().unwrap().stderr).unwrap().contains(key));
+        let mut agent = command
+            .env(key, "k-123")
+            .env(server, format!("http://{}/", listener.local_addr().unwrap()))
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        agent.kill().and_then(|()| agent.wait()).unwrap();
+        assert!(head[0].starts_with(&format!("POST {path}")) && head.iter().any(|line| line == header), "{head:?}");
+    }
 }

@@ -29,8 +29,10 @@ async fn it_runs_calls_until_there_is_a_reply_and_sums_the_usage() {
         .then(step(first))
         .then(step(Response::new("Done.", [])))
         .then(step(Response::new("Again.", [])));
-    let mut agent = Agent::new(model.clone(), session());
+    let session = session();
+    let (mut events, mut agent) = (session.events(), Agent::new(model.clone(), session));
     let reply = agent.ask("Go.").await.unwrap();
+    assert!(events.drain().any(|event| event.call().id() == "call00002"), "tools see the mended id");
     assert_eq!((reply.text(), reply.usage(), reply.stop_reason()), ("Done.", Usage::new(20, 4), StopReason::End));
     assert_eq!(statuses(&model.seen()[1]), [Done, Done, Status::UnknownTool]);
     assert_eq!(
@@ -39,7 +41,7 @@ async fn it_runs_calls_until_there_is_a_reply_and_sums_the_usage() {
     );
     agent.ask("More.").await.unwrap();
     assert_eq!((agent.usage(), agent.conversation().messages().len()), (Usage::new(30, 6), 5));
-    assert!(matches!(agent.ask(" ").await, Err(Error::InvalidRequest(_))));
+    assert!(matches!(agent.ask(" ").await, Err(Error::InvalidRequest { .. })));
 }
 
 #[tokio::test]
@@ -53,11 +55,13 @@ async fn text_cut_off_is_a_reply_and_a_pause_is_not() {
 
 #[tokio::test]
 async fn it_goes_on_after_the_step_limit_or_an_error_without_running_a_call_twice() {
-    let (model, session) =
-        (ScriptedModel::new().calls([keyed("1", "put", "a")]).then(Err(Error::EndedEarly)).text("Done."), session());
+    let (model, session) = (
+        ScriptedModel::new().calls([keyed("1", "put", "a")]).then(Err(Error::provider(429, "busy"))).text("Done."),
+        session(),
+    );
     let mut agent = Agent::new(model, session.clone()).max_steps(1);
-    assert!(matches!(agent.ask("Go.").await, Err(Error::StepLimit(1))));
-    assert!(matches!(agent.resume().await, Err(Error::EndedEarly)));
+    assert!(matches!(agent.ask("Go.").await, Err(Error::StepLimit { steps: 1, .. })));
+    assert!(agent.resume().await.unwrap_err().is_retryable());
     assert_eq!(agent.resume().await.unwrap().text(), "Done.");
     assert_eq!((log(&session), statuses(agent.conversation())), (vec!["put a".to_owned()], vec![Done]));
 }
@@ -95,16 +99,18 @@ async fn a_response_can_be_saved_before_its_writers_start() {
     let (session, seen) = (session(), Arc::new(Mutex::new(Vec::new())));
     let (watched, record) = (session.clone(), seen.clone());
     let model = ScriptedModel::new().calls([keyed("1", "put", "a")]).text("Done.");
-    let on_change =
-        move |conversation: &Conversation| record.lock().unwrap().push((statuses(conversation), log(&watched).len()));
-    Agent::new(model, session).on_change(on_change).ask("Go.").await.unwrap();
+    let mut agent = Agent::new(model, session).on_change(move |conversation| {
+        record.lock().unwrap().push((statuses(conversation), log(&watched).len()));
+        Ok(())
+    });
+    agent.ask("Go.").await.unwrap();
     assert_eq!(*seen.lock().unwrap(), [(vec![], 0), (vec![Interrupted], 0), (vec![Done], 1), (vec![Done], 1)]);
 }
 
 #[tokio::test]
 async fn a_tool_that_is_not_on_offer_is_unknown() {
     let model = ScriptedModel::new().calls([keyed("1", "put", "a"), keyed("2", "functions.get", "a")]).text("Done.");
-    let mut agent = Agent::new(model, session()).registry(&registry().select(["get"]).unwrap());
+    let mut agent = Agent::new(model, session()).offer(|tool| tool.name() == "get").unwrap();
     agent.ask("Go.").await.unwrap();
     assert_eq!(statuses(agent.conversation()), [Status::UnknownTool, Done]);
     assert!(agent.conversation().messages()[1].outcomes()[0].text().ends_with("The tools are: get."));
@@ -150,4 +156,33 @@ async fn a_sub_agent_is_cancelled_with_its_parent() {
     turn.submit(Call::new("1", "consult", "{}"));
     turn.canceller().cancel();
     assert_eq!(turn.finish().await[0].text(), "the agent was cancelled");
+}
+
+#[tokio::test]
+async fn writers_do_not_start_if_their_response_cannot_be_saved() {
+    let (model, session) = (ScriptedModel::new().calls([keyed("1", "put", "a")]), session());
+    let save =
+        |conversation: &Conversation| if conversation.messages().len() < 2 { Ok(()) } else { Err("disk full".into()) };
+    let mut agent = Agent::new(model, session.clone()).on_change(save);
+    assert_eq!(agent.ask("Go.").await.unwrap_err().to_string(), "disk full");
+    assert_eq!((statuses(agent.conversation()), log(&session).len()), (vec![Cancelled], 0));
+}
+
+#[tokio::test]
+async fn resuming_a_finished_conversation_asks_nothing_and_its_calls_cannot_run_again() {
+    let (model, session) = (ScriptedModel::new().calls([keyed("1", "put", "a")]).text("Done."), session());
+    let mut agent = Agent::new(model, session.clone()).max_steps(2);
+    agent.ask("Go.").await.unwrap();
+    assert_eq!(agent.resume().await.unwrap().text(), "Done.");
+    let recorded = agent.conversation().messages()[1].calls();
+    assert_eq!(recorded, [keyed("1", "put", "a")]);
+    assert_eq!((session.run(recorded.to_vec()).await[0].status(), log(&session).len()), (Status::Invalid, 1));
+}
+
+#[tokio::test]
+async fn a_call_does_not_run_where_none_was_allowed() {
+    let (model, session) = (ScriptedModel::new().calls([keyed("1", "put", "a")]).text("Done."), session());
+    let mut agent = Agent::new(model, session.clone()).tool_choice(ToolChoice::None);
+    agent.ask("Go.").await.unwrap();
+    assert_eq!((statuses(agent.conversation()), log(&session).len()), (vec![Status::Invalid], 0));
 }

@@ -155,8 +155,8 @@ async fn a_silent_or_endless_server_is_given_up() {
     ])
     .await;
     let client = chat(&server).max_retries(0);
-    assert!(matches!(respond(&client.clone().idle_timeout(Duration::from_millis(50))).await, Err(Error::Idle(_))));
-    assert!(matches!(respond(&client.max_response_bytes(100)).await, Err(Error::TooLarge(100))));
+    assert!(matches!(respond(&client.clone().idle_timeout(Duration::from_millis(50))).await, Err(Error::Idle { .. })));
+    assert!(matches!(respond(&client.max_response_bytes(100)).await, Err(Error::TooLarge { limit: 100, .. })));
 }
 
 #[tokio::test]
@@ -194,4 +194,18 @@ async fn no_secret_appears_in_errors_or_debug() {
 async fn a_base_url_without_a_scheme_is_explained() {
     let error = respond(&Client::new(Format::OpenAiChat, "localhost:8080/v1", "m")).await.unwrap_err();
     assert_eq!(error.to_string(), "the request cannot be made: the base URL must be like `http://127.0.0.1:8080/v1`");
+}
+
+#[tokio::test]
+async fn a_request_has_a_span_beside_those_of_its_calls_and_no_key_is_in_it() {
+    let (spans, _guard) = crate::spans::Spans::collect();
+    let calls = Canned::new(200, stream(Format::OpenAiChat, "", &[keyed("a", "get", "x")], false).concat());
+    let server = Server::start([calls, text(Format::OpenAiChat)]).await;
+    Agent::new(chat(&server), session()).ask("Go.").await.unwrap();
+    let spans = spans.0.lock().unwrap();
+    let request = ["otel.name", "gen_ai.provider.name", "gen_ai.usage.input_tokens"]
+        .map(|field| &spans["invoke_agent/chat"][field]);
+    assert_eq!(request, ["\"chat m\"", "\"openai\"", "10"]);
+    assert_eq!(spans["invoke_agent"]["gen_ai.usage.input_tokens"], "20");
+    assert!(spans.contains_key("invoke_agent/execute_tool") && !format!("{spans:?}").contains(KEY));
 }

@@ -9,5 +9,7 @@ mod recordings;
 mod requests;
 mod saved;
 mod server;
+#[path = "../spans/mod.rs"]
+mod spans;
 mod streams;
 mod support;

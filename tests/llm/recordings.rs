@@ -129,7 +129,7 @@ async fn the_next_request_carries_what_the_recorded_one_does() {
     for (format, case) in cases().into_iter().filter(|(_, case)| case.join("next-request.json").exists()) {
         let response = decode_chunks(format, [&*response_bytes(&case, "").unwrap()]).unwrap();
         let (outcomes, mut conversation) = (echoed(&response).await, prompted());
-        conversation.push_response(response);
+        conversation.push_response(&response);
         conversation.set_outcomes(outcomes);
         let [first, next] = ["request.json", "next-request.json"].map(|file| data::values(case.join(file)).remove(0));
         let (ours, theirs) = (body(format, &conversation), &history(&next)[history(&first).len()..]);

@@ -9,7 +9,7 @@ use crate::support::*;
 pub async fn answered(response: Response) -> Conversation {
     let mut conversation = prompted();
     let outcomes = session().run(response.calls().to_vec()).await;
-    conversation.push_response(response);
+    conversation.push_response(&response);
     conversation.set_outcomes(outcomes);
     conversation
 }

@@ -209,9 +209,35 @@ fn no_event_of_the_wrong_shape_panics() {
         events.iter_mut().for_each(|event| spoil(event, &mut random));
         if let Ok(response) = decode_chunks(format, sse(events).as_bytes().chunks(50)) {
             let mut conversation = prompted();
-            conversation.push_response(response);
+            conversation.push_response(&response);
             accepted += history(&body(format, &conversation)).len().min(1);
         }
     }
     assert!(accepted > 500);
+}
+
+#[test]
+fn a_call_that_is_sent_again_is_one_call() {
+    assert_eq!(chat(&[(Some(0), "a", "put", X), (Some(0), "a", "put", X)]), [format!("a put {X}")]);
+    assert_eq!(chat(&[(Some(0), "a", "put", X), (Some(1), "a", "put", X)]).len(), 2);
+    let [start, _] = stream(Format::OpenAiChat, "Hi", &[keyed("a", "put", "x")], false);
+    let message =
+        json!({ "content": "Hi", "tool_calls": [{ "id": "a", "function": { "name": "put", "arguments": X } }] });
+    let response =
+        decode(Format::OpenAiChat, &(start + &sse([json!({ "choices": [{ "message": message }] })]))).unwrap();
+    assert_eq!((response.text(), calls(&response)), ("Hi".to_owned(), vec![format!("a put {X}")]));
+}
+
+#[tokio::test]
+async fn neither_a_done_marker_nor_a_later_stop_vouches_for_a_call() {
+    for format in FORMATS {
+        let [start, _] = stream(format, "", &[tool_runtime::Call::new("a", "picture", "")], false);
+        match decode(format, &(start + "data: [DONE]\n\n")) {
+            Ok(response) => assert_eq!(session().run(response.calls().to_vec()).await[0].status(), Status::Invalid),
+            Err(error) => assert!(format != Format::OpenAiChat && error.is_retryable()),
+        }
+        let [start, cut] = stream(format, "", &[keyed("a", "put", "x")], true);
+        let body = start + &cut.replace("data: [DONE]\n\n", "") + &stream(format, "", &[], false)[1];
+        assert_eq!(decode(format, &body).unwrap().stop_reason(), StopReason::Length);
+    }
 }

@@ -85,7 +85,8 @@ pub fn decode_chunks<'a>(format: Format, chunks: impl IntoIterator<Item = &'a [u
     let mut decoder = format.decoder(&Request::new(&prompted(), &registry()));
     chunks.into_iter().try_for_each(|chunk| decoder.push(chunk, &mut on_delta))?;
     let response = decoder.finish(&mut on_delta)?;
-    assert_eq!((text, &*calls), (response.text(), response.calls()));
+    // `Debug` also shows whether a call may run.
+    assert_eq!((text, format!("{calls:?}")), (response.text(), format!("{:?}", response.calls())));
     Ok(response)
 }
 

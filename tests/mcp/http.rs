@@ -1,5 +1,6 @@
 //! Our server over HTTP, and importing it by URL.
 
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tool_runtime::mcp::{Import, Server};
 use tool_runtime::{Call, Status};
 
@@ -62,4 +63,19 @@ async fn the_token_the_host_and_the_origin_are_checked() {
         + &format!("{:?}", import.connect().await.unwrap_err());
     assert!(!shown.contains("secret"), "{shown}");
     assert!(Server::new(tools::session()).bearer_token("").listen(0).await.is_err());
+}
+
+#[tokio::test]
+async fn after_a_broken_connection_dependent_calls_are_not_sent_and_the_url_stays_private() {
+    let mut server = tokio::process::Command::from(crate::fixture("http"))
+        .stdout(std::process::Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let session = session(&Import::url("cell", &url).connect().await.unwrap()).build().unwrap();
+    server.kill().await.unwrap();
+    let outcomes = session.run([Call::new("", "put", r#"{"value":1}"#), bare("get")]).await;
+    assert_eq!([outcomes[0].status(), outcomes[1].status()], [Status::Failed, Status::Skipped]);
+    assert!(!outcomes[0].text().contains(&url), "{outcomes:?}");
 }

@@ -116,8 +116,8 @@ fn building_names_each_tool_that_lacks_something() {
     let registry = Registry::builder().tool(guarded_tool()).build().unwrap();
     assert_eq!(
         Session::builder(&registry).build().unwrap_err().to_string(),
-        "the session lacks what its tools need: `guarded` needs `.state(..)` or `.state_arc(..)` with a \
-         `session::support::Store`; `guarded` needs an `.approver(..)`"
+        "the session lacks what its tools need: `.state(..)` with a `session::support::Store`, or `.state_arc(..)` with \
+         an `Arc` of it (for `guarded`); an `.approver(..)` (for `guarded`)"
     );
 }
 

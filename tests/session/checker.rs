@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
-use tool_runtime::testing::{Checker, Finding};
+use tool_runtime::testing::{Checker, Coverage, Finding};
 use tool_runtime::{Call, Claim, Session, tool};
 
 use crate::nesting::under;
@@ -40,6 +40,13 @@ async fn rename(#[state] store: &Store, from: &str, to: String) {
     store.0.lock().unwrap().insert(to, moved);
 }
 
+/// Copy a row, and claim the source alone.
+#[tool(group = "rows", key = from)]
+async fn merge(#[state] store: &Store, from: u32, into: u32) {
+    let merged = value(store, &from.to_string()) + "+";
+    store.0.lock().unwrap().insert(into.to_string(), merged);
+}
+
 /// Run a command, some of which write.
 #[tool(concurrency = "read", when = command.starts_with("branch"))]
 async fn shell(#[state] store: &Store, command: String) {
@@ -66,7 +73,7 @@ async fn ticket() -> u32 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-fn check_with(checker: &Checker) -> Result<usize, Finding> {
+fn check_with(checker: &Checker) -> Result<Coverage, Finding> {
     let registry = tool_runtime::Registry::builder()
         .module(module_path!())
         .module("session::support")
@@ -83,14 +90,14 @@ fn check_with(checker: &Checker) -> Result<usize, Finding> {
     checker.check(fresh, async |session| session.state::<Store>().unwrap().0.lock().unwrap().clone())
 }
 
-fn check(calls: impl IntoIterator<Item = Call>) -> Result<usize, Finding> {
+fn check(calls: impl IntoIterator<Item = Call>) -> Result<Coverage, Finding> {
     check_with(&Checker::new(calls))
 }
 
-/// The pair and the advice of the race that `calls` must have.
+/// The pair and the account of the race that `calls` must have.
 fn race(calls: impl IntoIterator<Item = Call>) -> ((usize, usize), String) {
     match check(calls) {
-        Err(Finding::Race { pair, advice, .. }) => (pair, advice),
+        Err(Finding::Race { pair, account, .. }) => (pair, account),
         other => panic!("{other:?}"),
     }
 }
@@ -149,13 +156,9 @@ fn it_catches_a_condition_that_is_too_generous() {
 
 #[test]
 fn it_catches_a_lost_update_between_calls_that_commute_when_run_whole() {
-    let Err(Finding::Race { schedule, difference, .. }) =
-        check([bump_call("", false), bump_call("w:long/sleep", false)])
-    else {
-        panic!()
-    };
-    assert_eq!(schedule, "#1 for 1 step(s), #2 to its end, #1 to its end");
-    assert_eq!(difference, "the state\n  serial: {\"n\": \"++\"}\n  here:   {\"n\": \"+\"}");
+    let (_, account) = race([bump_call("", false), bump_call("w:long/sleep", false)]);
+    assert!(account.contains("schedule: #1 for 1 step(s), #2 to its end, #1 to its end"), "{account}");
+    assert!(account.contains(r#"serial: {"n": "++"}"#) && account.contains(r#"here:   {"n": "+"}"#), "{account}");
 }
 
 #[test]
@@ -168,9 +171,10 @@ fn it_sees_into_sub_agents() {
 async fn it_passes_true_declarations_even_inside_a_runtime() {
     let calls =
         [put("a", "1"), get("a"), get("b"), bump_call("", true), bump_call("", true), set_call("w:x", "x", "1")];
-    assert!(check(calls).unwrap() > 100);
-    assert_eq!(check([put("a", "1"), get("a")]).unwrap(), 0);
-    assert_eq!(check_with(&Checker::new([hold("", 1), hold("", 1)]).max_runs(3)).unwrap(), 3);
+    assert!(check(calls).is_ok_and(|coverage| coverage.runs > 100 && coverage.untried == 0));
+    assert_eq!(check([put("a", "1"), get("a")]).unwrap().runs, 0);
+    let short = check_with(&Checker::new([hold("", 1), hold("", 1)]).max_runs(3)).unwrap();
+    assert_eq!((short.runs, short.untried), (3, 1));
 }
 
 #[test]
@@ -182,4 +186,10 @@ fn it_says_when_serial_runs_differ_or_a_call_never_runs() {
             .starts_with("the tools differ even between two serial runs")
     );
     assert!(matches!(check([get("a"), call("read_back", json!({}))]), Err(Finding::Unusable { call: 1, .. })));
+}
+
+#[test]
+fn its_advice_for_a_group_of_keys_is_a_key() {
+    let (_, account) = race([1, 2].map(|from| call("merge", json!({ "from": from, "into": from + 1 }))));
+    assert!(account.contains("Claim::write(\"rows\").key(&into)"), "{account}");
 }

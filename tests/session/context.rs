@@ -114,3 +114,41 @@ async fn the_reads_of_a_sub_agent_stand_where_its_parent_does() {
     session.run([call("delegate_note", json!({ "text": "a" })), add("read", "b", 0)]).await;
     assert_eq!(notes(&session), "ab");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_never_sees_the_updates_of_a_dropped_streaming_turn_that_is_still_winding_down() {
+    let session = own();
+    let mut turn = session.streaming_turn();
+    for call in [add("read", "early", 0), add("r:a", "late", 20), hold("r:other", 500)] {
+        turn.submit(call);
+    }
+    sleep(10).await;
+    drop(turn);
+    assert_eq!(texts(&session.run([add("w:b", "retry", 0)]).await), [""]);
+    sleep(2000).await;
+    assert_eq!(notes(&session), "retry");
+}
+
+/// Update the notes from a task that outlives the call.
+#[tool(concurrency = "read")]
+async fn note_later(#[context] notes: Snapshot<Notes>) {
+    tokio::spawn(async move {
+        sleep(10).await;
+        notes.update(|notes| notes.0 += "late");
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_comes_after_its_turn_is_not_lost() {
+    let session = own();
+    session.run([call("note_later", json!({}))]).await;
+    sleep(20).await;
+    assert_eq!(notes(&session), "late");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_childs_turn_applies_none_of_its_parents_updates() {
+    let session = own();
+    session.run([add("read", "a", 50), add("read", "b", 0), call("delegate_note", json!({ "text": "c" }))]).await;
+    assert_eq!(notes(&session), "abc");
+}

@@ -1,17 +1,10 @@
 //! The stream of events, and `tracing` spans.
 
-use std::collections::BTreeMap;
-use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
-
 use serde_json::json;
 use tool_runtime::llm::{Agent, ScriptedModel};
 use tool_runtime::{Call, CallHandle, EventKind, tool};
-use tracing::field::Field;
-use tracing::span::{Attributes, Id, Record};
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::registry::Registry;
 
+use crate::spans::Spans;
 use crate::support::*;
 
 /// Report progress.
@@ -92,38 +85,10 @@ async fn a_listener_that_never_reads_stalls_nothing_and_misses_nothing() {
     assert_eq!(events.drain().count(), 10_006);
 }
 
-/// The fields of each span, by the names from the root down to it.
-#[derive(Clone, Default)]
-struct Spans(Arc<Mutex<BTreeMap<String, BTreeMap<String, String>>>>);
-
-impl Spans {
-    fn visit(&self, id: &Id, context: &Context<'_, Registry>, record: &Record<'_>) {
-        let path = context.span_scope(id).unwrap().from_root().map(|span| span.name()).collect::<Vec<_>>().join("/");
-        let mut spans = self.0.lock().unwrap();
-        let fields = spans.entry(path).or_default();
-        record.record(&mut |field: &Field, value: &dyn Debug| {
-            drop(fields.insert(field.name().to_owned(), format!("{value:?}")))
-        });
-    }
-}
-
-impl Layer<Registry> for Spans {
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, Registry>) {
-        self.visit(id, &context, &Record::new(attributes.values()));
-    }
-
-    fn on_record(&self, id: &Id, record: &Record<'_>, context: Context<'_, Registry>) {
-        self.visit(id, &context, record);
-    }
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn spans_nest_across_tasks_threads_and_child_sessions_and_keep_content_private() {
-    // With a single subscriber, another test's thread could decide that nobody wants these spans.
-    let _second = tracing::Dispatch::new(Registry::default());
     for trace_content in [false, true] {
-        let spans = Spans::default();
-        let _default = tracing::subscriber::set_default(Registry::default().with(spans.clone()));
+        let (spans, _guard) = Spans::collect();
         let session = with(module_path!()).trace_content(trace_content).build().unwrap();
         let model =
             ScriptedModel::new().calls([hold_then("exclusive", 1, "fail"), call("spawned", json!({}))]).text("Done.");

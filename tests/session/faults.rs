@@ -195,3 +195,17 @@ fn a_session_outlives_a_runtime_that_shut_down_under_it() {
     assert_eq!(statuses(&runtime().block_on(turn.unwrap().finish())), [Interrupted]);
     assert_eq!(texts(&runtime().block_on(session.run([put("a", "2"), get("a")]))), ["written", "2"]);
 }
+
+#[test]
+fn a_session_goes_on_after_a_runtime_shut_down_while_it_was_about_to_start_calls() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let (session, idle) = (session(), runtime());
+    let mut turn = {
+        let _inside = idle.enter();
+        session.turn()
+    };
+    turn.submit(put("a", "1"));
+    drop(idle);
+    let outcomes = runtime().block_on(async { tokio::time::timeout(millis(1000), session.run([get("a")])).await });
+    assert_eq!(texts(&outcomes.unwrap()), ["1"]);
+}

@@ -69,3 +69,16 @@ fn a_setting_out_of_range_is_named() {
     assert_eq!(error(builder().max_result_bytes(199)), "`max_result_bytes` must be at least 200, not 199");
     assert!(builder().max_argument_depth(120).max_result_bytes(200).build().is_ok());
 }
+
+#[test]
+fn a_limit_on_a_group_that_no_tool_can_claim_is_a_mistake() {
+    let registry = session().registry().select(["slow_write"]).unwrap();
+    let build = |group| {
+        tool_runtime::Session::builder(&registry).state(Store::default()).max_group_concurrency(group, 1).build()
+    };
+    assert!(build("store").is_ok());
+    assert_eq!(
+        build("stor").unwrap_err().to_string(),
+        "`max_group_concurrency` names the group `stor`, which no tool claims"
+    );
+}

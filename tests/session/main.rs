@@ -12,5 +12,7 @@ mod limits;
 mod nesting;
 mod ordering;
 mod property;
+#[path = "../spans/mod.rs"]
+mod spans;
 mod support;
 mod views;

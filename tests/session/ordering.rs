@@ -222,6 +222,13 @@ async fn keys_divide_a_group() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_path_in_a_group_of_keys_claims_all_of_it() {
+    let session = own(true).build().unwrap();
+    assert_eq!(starts(&session, [call("row", json!({ "id": 1 })), hold("r:rows/2", 1)]).await, [0, 10]);
+    assert_eq!(starts(&session, [call("touch", json!({ "path": "a" })), hold("r:fs/b", 1)]).await, [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn all_spellings_of_a_path_conflict_and_doubt_means_waiting() {
     let session = own(true).root("fs", "/srv/Project").build().unwrap();
     let second_start = async |path: &str| {

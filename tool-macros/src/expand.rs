@@ -24,10 +24,10 @@ pub(crate) struct Expansion {
 
 /// Expands one declaration, and takes our attributes off its function.
 pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Option<&Block>) -> Expansion {
-    let (mut options, parsed) = Options::parse(options, options::TOOL);
+    let expressions = options.clone();
+    let (options, parsed) = Options::parse(options, options::TOOL);
     let krate = options.krate.as_ref().or(block.and_then(|block| block.krate.as_ref()));
     let krate = krate.map_or_else(|| quote!(::tool_runtime), ToTokens::to_token_stream);
-    let expressions: TokenStream = options.expressions().map(|set| set.value.to_token_stream()).collect();
     let checked = parsed.and_then(|()| check(options, function, block));
     strip(function, checked.as_ref().ok(), &expressions);
 

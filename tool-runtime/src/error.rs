@@ -68,7 +68,7 @@ pub enum BuildError {
     #[error("the session lacks what its tools need: {}", needs.join("; "))]
     #[non_exhaustive]
     Missing {
-        /// One sentence for each tool and need.
+        /// One phrase for each need, with the tools that have it.
         needs: Vec<String>,
     },
     /// A setting of a session is out of range.

@@ -45,6 +45,8 @@ pub mod llm;
 pub mod mcp;
 mod order;
 mod registry;
+#[cfg(any(feature = "http", feature = "mcp"))]
+mod secrets;
 mod session;
 mod terminal;
 #[cfg(feature = "testing")]

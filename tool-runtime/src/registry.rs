@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
-use crate::tool::{Tool, alias};
+use crate::order::Division;
+use crate::tool::{Group, Tool, alias};
 
 /// What `#[tool]` submits to `inventory`.
 #[derive(Debug)]
@@ -43,6 +44,8 @@ struct Inner {
     tools: Vec<Tool>,
     /// Positions in `tools`, by name and by alias.
     names: HashMap<String, usize>,
+    /// How each group is declared to be divided, and the position of a tool that says so.
+    divisions: HashMap<&'static str, (Division, usize)>,
 }
 
 /// Gathers the tools of a [`Registry`].
@@ -76,7 +79,7 @@ impl Registry {
         }
         tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
         let mut names = HashMap::default();
-        let mut divided = HashMap::default();
+        let mut divisions = HashMap::default();
         for (position, tool) in tools.iter().enumerate() {
             tool.validate()?;
             for name in [tool.name(), &alias(tool.name())] {
@@ -85,15 +88,16 @@ impl Registry {
                     return Err(BuildError::DuplicateTool { tool: name.to_owned(), first, second });
                 }
             }
-            if let Some((group, by)) = tool.group.and_then(|group| Some((group.name, group.divided_by?))) {
-                divided.entry((group, by)).or_insert(tool.name());
-                if let (Some(by_key), Some(by_path)) = (divided.get(&(group, "key")), divided.get(&(group, "path"))) {
-                    let [group, by_key, by_path] = [group, by_key, by_path].map(str::to_owned);
-                    return Err(BuildError::MixedGroup { group, by_key, by_path });
+            if let Some(Group { name, division: Some(division) }) = tool.group {
+                let &mut (known, other) = divisions.entry(name).or_insert((division, position));
+                if known != division {
+                    let (one, other) = (tool.name().to_owned(), tools[other].name().to_owned());
+                    let (by_key, by_path) = if division == Division::Key { (one, other) } else { (other, one) };
+                    return Err(BuildError::MixedGroup { group: name.to_owned(), by_key, by_path });
                 }
             }
         }
-        Ok(Self(Arc::new(Inner { tools, names })))
+        Ok(Self(Arc::new(Inner { tools, names, divisions })))
     }
 
     /// The tool with this name, or with this alias if providers forbid its name.
@@ -136,6 +140,10 @@ impl Registry {
     #[inline]
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
         self.0.names.get(name).copied()
+    }
+
+    pub(crate) fn division(&self, group: &str) -> Option<Division> {
+        self.0.divisions.get(group).map(|&(division, _)| division)
     }
 
     /// The one tool that `name` fits once its case, and then an invented prefix, is ignored.

@@ -10,9 +10,11 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use super::model::{DynModel, Told};
-use super::{Conversation, Delta, Error, Model, Request, Response, StopReason, ToolChoice, Usage};
+use super::{Conversation, Delta, Error, Message, Model, Request, Response, StopReason, ToolChoice, Usage};
+use crate::error::BuildError;
 use crate::registry::Registry;
 use crate::session::{Canceller, Session, Turn};
+use crate::tool::{Tool, Withheld};
 
 /// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
 ///
@@ -29,12 +31,14 @@ pub struct Agent {
     parallel_tool_calls: Option<bool>,
     max_steps: usize,
     on_delta: Box<dyn FnMut(&Delta) + Send + Sync>,
-    on_change: Box<dyn FnMut(&Conversation) + Send + Sync>,
+    on_change: Box<dyn FnMut(&Conversation) -> Saved + Send + Sync>,
     usage: Usage,
     cancel: Arc<Notify>,
     /// The turn of the latest response, until its final outcomes are in the conversation.
     turn: Option<Turn>,
 }
+
+type Saved = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// The message with which a model ended its work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +61,7 @@ impl Agent {
             parallel_tool_calls: None,
             max_steps: 50,
             on_delta: Box::new(|_| {}),
-            on_change: Box::new(|_| {}),
+            on_change: Box::new(|_| Ok(())),
             usage: Usage::default(),
             cancel: Arc::default(),
             turn: None,
@@ -70,10 +74,14 @@ impl Agent {
         Self { system: Some(prompt.into()), ..self }
     }
 
-    /// Offers only these of the session's tools. A call to another is an unknown tool.
-    #[must_use]
-    pub fn registry(self, registry: &Registry) -> Self {
-        Self { registry: registry.clone(), ..self }
+    /// Offers only those of the session's tools that `keep` accepts, for a sub-agent or a mode. A
+    /// call to another is an unknown tool.
+    ///
+    /// # Errors
+    ///
+    /// If it accepts none.
+    pub fn offer(self, keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
+        Ok(Self { registry: self.session.registry().filter(keep)?, ..self })
     }
 
     /// Sets whether the model must call a tool. A forced call is asked for in the first request
@@ -101,12 +109,14 @@ impl Agent {
         Self { on_delta: Box::new(listener), ..self }
     }
 
-    /// Shows `listener` the conversation after each change, so that it can be saved.
+    /// Shows `listener` the conversation so that it can be saved: after a prompt, after a
+    /// response, and once all the calls of that response have their outcomes.
     ///
     /// It sees a response before any call of it that is not read-only starts. So a program that
     /// saves here and then dies tells the model, once resumed, that those calls may have run.
+    /// An error ends the run as [`Error::Other`], and those calls do not start.
     #[must_use]
-    pub fn on_change(self, listener: impl FnMut(&Conversation) + Send + Sync + 'static) -> Self {
+    pub fn on_change(self, listener: impl FnMut(&Conversation) -> Saved + Send + Sync + 'static) -> Self {
         Self { on_change: Box::new(listener), ..self }
     }
 
@@ -126,7 +136,8 @@ impl Agent {
         self.usage
     }
 
-    /// A way to end the `ask` or `resume` in progress with [`Error::Cancelled`].
+    /// A way to end the `ask` or `resume` in progress with [`Error::Cancelled`]. Between two of
+    /// them, it does nothing.
     ///
     /// An agent in a [child session](crate::CallHandle::session) is also cancelled with its parent.
     pub fn canceller(&self) -> Canceller {
@@ -142,14 +153,16 @@ impl Agent {
     pub async fn ask(&mut self, prompt: impl Into<String>) -> Result<Reply, Error> {
         let prompt = prompt.into();
         if prompt.trim().is_empty() {
-            return Err(Error::InvalidRequest("the prompt is blank".to_owned()));
+            return Err(Error::invalid_request("the prompt is blank"));
         }
         self.conversation.push_user(prompt);
-        (self.on_change)(&self.conversation);
+        self.changed()?;
         self.resume().await
     }
 
     /// Like [`Agent::ask`], without a new message: after an error, a cancel or a restart.
+    ///
+    /// If the conversation ends with a reply, that is returned, and the model is not asked.
     ///
     /// # Errors
     ///
@@ -180,8 +193,11 @@ impl Agent {
         });
         self.settle(cancelled.as_mut()).await?;
 
-        let (mut text, mut usage) = (String::new(), Usage::default());
+        let mut usage = Usage::default();
         for _ in 0..self.max_steps {
+            if let Some(reply) = self.reply(usage) {
+                return Ok(reply);
+            }
             let (response, turn) = tokio::select! {
                 biased;
                 () = &mut cancelled => return Err(Error::Cancelled),
@@ -189,21 +205,27 @@ impl Agent {
             };
             usage += response.usage;
             self.usage += response.usage;
-            text += &response.text();
-            let (stop_reason, has_calls) = (response.stop_reason, !response.calls.is_empty());
-            self.conversation.push_response(response);
-            (self.on_change)(&self.conversation);
-            if has_calls {
-                self.turn = Some(turn);
-                self.settle(cancelled.as_mut()).await?;
+            self.conversation.push_response(&response);
+            let saved = self.changed();
+            if saved.is_err() {
+                turn.canceller().cancel();
             }
-            match stop_reason {
-                StopReason::Paused => {}
-                _ if has_calls && stop_reason != StopReason::Refusal => text.clear(),
-                _ => return Ok(Reply { text, stop_reason, usage }),
-            }
+            self.turn = (!response.calls.is_empty()).then_some(turn);
+            saved.and(self.settle(cancelled.as_mut()).await)?;
         }
-        Err(Error::StepLimit(self.max_steps))
+        self.reply(usage).ok_or(Error::StepLimit { steps: self.max_steps })
+    }
+
+    /// The reply that the conversation ends with, if any, with the text of the pauses before it.
+    fn reply(&self, usage: Usage) -> Option<Reply> {
+        let (last, earlier) = self.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
+        let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
+        let text = paused.iter().chain([last]).map(Message::text).collect();
+        Some(Reply { text, stop_reason: last.stop_reason, usage })
+    }
+
+    fn changed(&mut self) -> Result<(), Error> {
+        (self.on_change)(&self.conversation).map_err(Error::Other)
     }
 
     /// Gets the next message, with all its calls in a streaming turn.
@@ -216,15 +238,20 @@ impl Agent {
             request.tool_choice = self.tool_choice.clone();
         }
 
-        let open = || self.session.streaming_turn().offering(&self.registry);
+        let open = || self.session.streaming_turn().of_agent(&self.registry, span);
         let (mut turn, mut told) = (open(), Told::default());
-        let mut take = |delta| {
+        let mut ids = self.conversation.ids.clone();
+        let mut take = |mut delta| {
+            if let Delta::Call(call) = &mut delta {
+                // The id that the conversation is going to give it.
+                call.id = ids.take(&call.id);
+                call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
+            }
             (self.on_delta)(&delta);
             match delta {
                 Delta::Text(_) => {}
-                // A call belongs to the agent's run, not to the request that happens to be open.
-                Delta::Call(call) => span.in_scope(|| turn.submit(call)),
-                Delta::Restart => turn = open(),
+                Delta::Call(call) => turn.submit(call),
+                Delta::Restart => (turn, ids) = (open(), self.conversation.ids.clone()),
             }
         };
         let mut on_delta = |delta| {
@@ -250,8 +277,7 @@ impl Agent {
         };
         settling.0.turn = None;
         settling.0.conversation.set_outcomes(outcomes);
-        (settling.0.on_change)(&settling.0.conversation);
-        result
+        result.and(settling.0.changed())
     }
 }
 
@@ -263,8 +289,10 @@ impl Drop for Settling<'_> {
     fn drop(&mut self) {
         let Agent { turn: Some(turn), conversation, on_change, .. } = &mut self.0 else { return };
         conversation.set_outcomes(turn.abandon());
-        if !std::thread::panicking() {
-            on_change(conversation);
+        if !std::thread::panicking()
+            && let Err(error) = on_change(conversation)
+        {
+            tracing::error!(target: "tool_runtime", error, "the conversation of a dropped run was not saved");
         }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use smol_str::{SmolStr, format_smolstr};
 
 use super::response::{Part, Wire, text_of};
-use super::{Format, Response};
+use super::{Format, Response, StopReason};
 use crate::arguments;
 use crate::session::LOST;
-use crate::tool::{Call, Outcome, Status};
+use crate::tool::{Call, Outcome, Status, Withheld};
 
 /// The messages between a user and a model.
 ///
@@ -23,7 +23,7 @@ use crate::tool::{Call, Outcome, Status};
 ///
 /// let mut conversation = Conversation::new();
 /// conversation.push_user("Hello.");
-/// conversation.push_response(Response::new("Hi.", []));
+/// conversation.push_response(&Response::new("Hi.", []));
 ///
 /// let saved = serde_json::to_string(&conversation)?;
 /// assert_eq!(serde_json::from_str::<Conversation>(&saved)?, conversation);
@@ -57,6 +57,7 @@ pub struct Message {
     pub(super) parts: Vec<Part>,
     pub(super) calls: Vec<Call>,
     pub(super) outcomes: Vec<Outcome>,
+    pub(super) stop_reason: StopReason,
 }
 
 impl Conversation {
@@ -73,12 +74,20 @@ impl Conversation {
     /// Adds a user's message.
     pub fn push_user(&mut self, text: impl Into<String>) {
         let parts = vec![Part::Text(text.into(), Wire::new())];
-        self.push(Message { role: Role::User, format: None, parts, calls: Vec::new(), outcomes: Vec::new() });
+        self.push(Message {
+            role: Role::User,
+            format: None,
+            parts,
+            calls: Vec::new(),
+            outcomes: Vec::new(),
+            stop_reason: StopReason::End,
+        });
     }
 
     /// Adds a model's message. Until [`Conversation::set_outcomes`], its calls count as
     /// [interrupted](Status::Interrupted), which is the truth if the program stops in between.
-    pub fn push_response(&mut self, Response { format, parts, calls, .. }: Response) {
+    pub fn push_response(&mut self, response: &Response) {
+        let Response { format, parts, calls, stop_reason, .. } = response.clone();
         let outcomes = calls.iter().map(lost).collect();
         self.push(Message {
             role: Role::Assistant,
@@ -86,6 +95,7 @@ impl Conversation {
             parts,
             calls: calls.into_iter().map(replayable).collect(),
             outcomes,
+            stop_reason,
         });
     }
 
@@ -139,9 +149,20 @@ impl Message {
         text_of(&self.parts)
     }
 
-    /// The calls. Arguments that were no JSON object are `{}` here.
+    /// The calls. Arguments that were no JSON object are `{}` here. They are a record, and a session
+    /// refuses to run them.
     pub fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    /// Whether the model has said all that it has to say, until the user goes on.
+    pub(super) fn is_reply(&self) -> bool {
+        self.role == Role::Assistant
+            && match self.stop_reason {
+                StopReason::Paused => false,
+                StopReason::Refusal => true,
+                StopReason::End | StopReason::Length => self.calls.is_empty(),
+            }
     }
 
     /// One outcome for each call.
@@ -162,7 +183,7 @@ pub(super) fn replayable(call: Call) -> Call {
         Some((repaired, true)) => repaired.to_string(),
         None => "{}".to_owned(),
     };
-    Call::new(call.id, call.name, arguments)
+    Call { arguments, withheld: Some(Withheld::Recorded), ..call }
 }
 
 /// The call ids that are taken.

@@ -24,13 +24,12 @@ pub struct Decoder {
     events: Option<SseDecoder>,
     /// A JSON body, or the start of a stream for an error message.
     start: Vec<u8>,
-    has_data: bool,
 }
 
 impl Decoder {
     pub(super) fn new(format: Format, request: &Request<'_>) -> Self {
         let (reader, draft) = ((format.codec().reader)(), Draft::new(format, request));
-        Self { format, reader, draft, events: None, start: Vec::new(), has_data: false }
+        Self { format, reader, draft, events: None, start: Vec::new() }
     }
 
     /// Reads the next bytes, and hands `on_delta` the text and the calls that they complete.
@@ -65,7 +64,7 @@ impl Decoder {
         let read = match self.events {
             // Some servers leave out the blank line after their last event.
             Some(_) => self.stream(b"\n\n", &mut on_delta).map_err(|error| match error {
-                Error::InvalidResponse(_) => Error::EndedEarly,
+                Error::InvalidResponse { .. } => Error::EndedEarly,
                 error => error,
             }),
             None => self.data(&start, false),
@@ -77,7 +76,7 @@ impl Decoder {
                 .any(|field| start.starts_with(&field[..field.len().min(start.len())]));
         if !self.draft.is_complete() && !is_stream {
             let expected = self.format;
-            return Err(Error::InvalidResponse(format!(
+            return Err(Error::invalid_response(format!(
                 "expected the format {expected}, got: {}",
                 crate::arguments::clip(&start, 200)
             )));
@@ -93,7 +92,7 @@ impl Decoder {
 
     fn stream(&mut self, mut bytes: &[u8], on_delta: &mut impl FnMut(Delta)) -> Result<(), Error> {
         while let Some(event) = self.events.as_mut().and_then(|events| events.next(&mut bytes)) {
-            match event.map_err(|error| Error::InvalidResponse(error.to_string()))? {
+            match event.map_err(|error| Error::invalid_response(error.to_string()))? {
                 SseEvent::Message(message) if !self.draft.ended && !message.data.trim().is_empty() => {
                     self.data(&message.data, message.event == "error")?;
                 }
@@ -106,26 +105,25 @@ impl Decoder {
 
     fn data(&mut self, data: &str, is_error: bool) -> Result<(), Error> {
         if data.trim() == "[DONE]" {
-            self.draft.ended = self.has_data;
+            self.draft.ended = self.reader.done();
             return Ok(());
         }
-        self.has_data = true;
         let events = match parse(data, self.format.codec().arguments) {
             Ok(Value::Array(events)) => events,
             Ok(event) => vec![event],
             Err(_) if is_error => vec![data.into()],
             Err(error) if error.is_eof() && self.events.is_none() => return Err(Error::EndedEarly),
             Err(error) => {
-                return Err(Error::InvalidResponse(format!("{error} in: {}", crate::arguments::clip(data, 200))));
+                return Err(Error::invalid_response(format!("{error} in: {}", crate::arguments::clip(data, 200))));
             }
         };
         events.into_iter().try_for_each(|event| match &event["error"] {
             Value::Null if is_error || event["type"] == "error" || event["object"] == "error" => {
-                Err(Error::provider(None, &event))
+                Err(Error::reported(None, &event))
             }
             Value::Null if !event.is_object() => Ok(()),
             Value::Null => self.reader.read(event, &mut self.draft),
-            error => Err(Error::provider(None, error)),
+            error => Err(Error::reported(None, error)),
         })
     }
 }

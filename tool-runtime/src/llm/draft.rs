@@ -44,26 +44,29 @@ pub(super) struct Piece {
     /// The provider has said that it cut the piece off.
     pub(super) cut: bool,
     nesting: Nesting,
+    /// The last byte of the arguments that is not white space.
+    last: Option<u8>,
 }
 
 impl Piece {
     pub(super) fn push_arguments(&mut self, fragment: &str) {
         // Some servers open a call with `{}`, and then stream the real arguments.
-        if self.text.trim() == "{}" && fragment.trim_start().starts_with('{') {
+        if self.text.len() < 8 && self.text.trim() == "{}" && fragment.trim_start().starts_with('{') {
             self.text.clear();
         }
         fragment.bytes().for_each(|byte| _ = self.nesting.step(byte));
+        self.last = fragment.trim_ascii_end().bytes().next_back().or(self.last);
         self.text += fragment;
     }
 
     pub(super) fn set_arguments(&mut self, arguments: &str) {
-        (self.text, self.nesting) = Default::default();
+        (self.text, self.nesting, self.last) = Default::default();
         self.push_arguments(arguments);
     }
 
     /// Whether the arguments have begun, and all that they opened is closed.
     pub(super) fn is_balanced(&self) -> bool {
-        self.nesting.depth == 0 && self.text.trim_end().ends_with('}')
+        self.nesting.depth == 0 && self.last == Some(b'}')
     }
 
     fn call(&self) -> Call {
@@ -90,13 +93,18 @@ impl Draft {
     /// Adds a piece, and returns its index.
     pub(super) fn open(&mut self, kind: Kind, wire: Wire) -> usize {
         let (text, id, name, nesting) = Default::default();
-        self.pieces.push(Piece { kind, wire, text, id, name, closed: false, cut: false, nesting });
+        self.pieces.push(Piece { kind, wire, text, id, name, closed: false, cut: false, nesting, last: None });
         self.pieces.len() - 1
     }
 
     pub(super) fn push_text(&mut self, piece: usize, text: &str) {
         self.pieces[piece].text += text;
         self.untold_text += text;
+    }
+
+    /// Whether the provider has given a reason that takes calls back. No later one undoes that.
+    pub(super) fn is_stopped_short(&self) -> bool {
+        matches!(self.stop_reason, Some(StopReason::Length | StopReason::Refusal))
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -110,7 +118,7 @@ impl Draft {
             deltas.push(Delta::Text(std::mem::take(&mut self.untold_text)));
         }
         // The reason may take calls back, and `finish` is about to apply it.
-        while self.next < self.pieces.len() && self.stop_reason.is_none_or(|reason| reason == StopReason::End) {
+        while self.next < self.pieces.len() && !self.is_stopped_short() {
             if self.pieces[self.next].kind == Kind::Call {
                 if !self.is_whole(self.next) {
                     break;
@@ -159,7 +167,9 @@ impl Draft {
                         piece.id = self.ids.take(&piece.id).into();
                     }
                     // An open call with no arguments yet looks like one that takes none.
-                    piece.cut |= stop_reason == StopReason::Length && !piece.closed && !piece.is_balanced();
+                    piece.cut |= matches!(self.stop_reason, None | Some(StopReason::Length))
+                        && !piece.closed
+                        && !piece.is_balanced();
                     calls.push(piece.call());
                     Part::Call(piece.wire)
                 }

@@ -30,28 +30,48 @@ pub enum Error {
     /// The server could not be reached, or the connection broke.
     #[error("the connection to the model failed")]
     Connection(#[source] Box<dyn std::error::Error + Send + Sync>),
-    /// The server sent nothing for this long.
-    #[error("the server sent nothing for {0:?}")]
-    Idle(Duration),
+    /// The server sent nothing for too long.
+    #[error("the server sent nothing for {limit:?}")]
+    #[non_exhaustive]
+    Idle {
+        /// The limit on silence.
+        limit: Duration,
+    },
     /// The response ended before its message did. None of its calls has changed anything.
     #[error("the stream ended early")]
     EndedEarly,
     /// The response is not in the expected format.
-    #[error("the response cannot be read: {}", plain(.0, 500))]
-    InvalidResponse(String),
-    /// The response is longer than this many bytes.
-    #[error("the response is over the limit of {0} bytes")]
-    TooLarge(usize),
+    #[error("the response cannot be read: {}", plain(reason, 500))]
+    #[non_exhaustive]
+    InvalidResponse {
+        /// What is wrong, with an excerpt.
+        reason: String,
+    },
+    /// The response is too long.
+    #[error("the response is over the limit of {limit} bytes")]
+    #[non_exhaustive]
+    TooLarge {
+        /// The limit, in bytes.
+        limit: usize,
+    },
     /// The request could not be made, so nothing was sent.
-    #[error("the request cannot be made: {0}")]
-    InvalidRequest(String),
+    #[error("the request cannot be made: {reason}")]
+    #[non_exhaustive]
+    InvalidRequest {
+        /// What is wrong.
+        reason: String,
+    },
     /// The agent was cancelled. Its conversation has an outcome for each call.
     #[error("the agent was cancelled")]
     Cancelled,
-    /// The model still wanted to go on after this many steps. [`Agent::resume`](super::Agent::resume) lets it.
-    #[error("the model had no reply after {0} steps")]
-    StepLimit(usize),
-    /// The error of a [`Model`](super::Model) of your own.
+    /// The model still wanted to go on at the limit on steps. [`Agent::resume`](super::Agent::resume) lets it.
+    #[error("the model had no reply after {steps} steps")]
+    #[non_exhaustive]
+    StepLimit {
+        /// How many steps it had.
+        steps: usize,
+    },
+    /// The error of a [`Model`](super::Model) of your own, or of [`Agent::on_change`](super::Agent::on_change).
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -79,11 +99,27 @@ const PASSING: [&str; 10] = [
 impl Error {
     /// Whether the same request may succeed later.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Provider { retryable: true, .. } | Self::Connection(_) | Self::Idle(_) | Self::EndedEarly)
+        matches!(
+            self,
+            Self::Provider { retryable: true, .. } | Self::Connection(_) | Self::Idle { .. } | Self::EndedEarly
+        )
+    }
+
+    /// A provider's error with an HTTP status, for a [`Model`](super::Model) of your own or a script.
+    pub fn provider(status: u16, message: impl Into<String>) -> Self {
+        Self::reported(Some(status), &message.into().into())
+    }
+
+    pub(super) fn invalid_request(reason: impl Into<String>) -> Self {
+        Self::InvalidRequest { reason: reason.into() }
+    }
+
+    pub(super) fn invalid_response(reason: impl Into<String>) -> Self {
+        Self::InvalidResponse { reason: reason.into() }
     }
 
     /// Reads the error object of any provider.
-    pub(super) fn provider(status: Option<u16>, error: &Value) -> Self {
+    pub(super) fn reported(status: Option<u16>, error: &Value) -> Self {
         let codes =
             ["code", "status", "type"].map(|key| error[key].as_str().filter(|code| !matches!(*code, "" | "error")));
         let codes = || codes.iter().flatten();
@@ -112,13 +148,13 @@ impl Error {
         let kind = match self {
             Self::Provider { .. } => "provider",
             Self::Connection(_) => "connection",
-            Self::Idle(_) => "idle",
+            Self::Idle { .. } => "idle",
             Self::EndedEarly => "ended_early",
-            Self::InvalidResponse(_) => "invalid_response",
-            Self::TooLarge(_) => "too_large",
-            Self::InvalidRequest(_) => "invalid_request",
+            Self::InvalidResponse { .. } => "invalid_response",
+            Self::TooLarge { .. } => "too_large",
+            Self::InvalidRequest { .. } => "invalid_request",
             Self::Cancelled => "cancelled",
-            Self::StepLimit(_) => "step_limit",
+            Self::StepLimit { .. } => "step_limit",
             Self::Other(_) => "_OTHER",
         };
         span.record("otel.status_code", "ERROR").record("error.type", kind);

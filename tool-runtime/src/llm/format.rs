@@ -95,12 +95,12 @@ impl Format {
     /// If the conversation is empty, or the request forces a tool that it does not offer.
     pub fn body(self, model: &str, request: &Request<'_>) -> Result<Value, Error> {
         if request.conversation.messages().is_empty() {
-            return Err(Error::InvalidRequest("the conversation has no messages".to_owned()));
+            return Err(Error::invalid_request("the conversation has no messages"));
         }
         let mut request = request.clone();
         if let ToolChoice::Tool(name) = &mut request.tool_choice {
             let unknown =
-                || Error::InvalidRequest(format!("the forced tool `{}` is not on offer", name.escape_debug()));
+                || Error::invalid_request(format!("the forced tool `{}` is not on offer", name.escape_debug()));
             *name = alias(request.registry.get(&name).ok_or_else(unknown)?.name()).into_owned();
         }
         let mut body = (self.codec().body)(model, &request);
@@ -124,12 +124,15 @@ impl fmt::Display for Format {
 }
 
 impl FromStr for Format {
-    type Err = Error;
+    type Err = ParseFormatError;
 
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|format| format.codec().name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            let names = Self::ALL.map(|format| format.codec().name).join(", ");
-            Error::InvalidRequest(format!("there is no format {name:?}; the formats are {names}"))
-        })
+    fn from_str(name: &str) -> Result<Self, ParseFormatError> {
+        let found = Self::ALL.into_iter().find(|format| format.codec().name.eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| ParseFormatError(name.to_owned()))
     }
 }
+
+/// A name that no [`Format`] has.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no format {:?}; the formats are {}", .0, Format::ALL.map(|format| format.codec().name).join(", "))]
+pub struct ParseFormatError(String);

@@ -38,8 +38,6 @@ mod error;
 mod format;
 mod model;
 mod response;
-#[cfg(feature = "http")]
-mod retry;
 mod saved;
 mod scripted;
 mod strict;
@@ -51,7 +49,7 @@ pub use client::Client;
 pub use conversation::{Conversation, Message, Role};
 pub use decoder::Decoder;
 pub use error::Error;
-pub use format::Format;
+pub use format::{Format, ParseFormatError};
 pub use model::{Delta, Model, Request, ToolChoice};
 pub use response::{Response, StopReason, Usage};
 pub use scripted::ScriptedModel;

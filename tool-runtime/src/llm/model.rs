@@ -148,7 +148,8 @@ impl Told {
     /// The deltas that are still owed, now that the whole message is known.
     pub(super) fn rest(&self, response: &Response) -> Vec<Delta> {
         let (text, calls) = (response.text(), response.calls());
-        let agreed = text.get(self.text..).zip(calls.strip_prefix(&*self.calls));
+        let stand = self.calls.iter().zip(calls).all(|(told, call)| told.withheld == call.withheld);
+        let agreed = text.get(self.text..).zip(calls.strip_prefix(&*self.calls)).filter(|_| stand);
         let restart = agreed.is_none().then_some(Delta::Restart);
         let (text, calls) = agreed.unwrap_or((&text, calls));
         let text = (!text.is_empty()).then(|| Delta::Text(text.to_owned()));

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::conversation::{lost, replayable};
 use super::response::{Part, Wire};
-use super::{Conversation, Format, Message, Role};
+use super::{Conversation, Format, Message, Role, StopReason};
 use crate::tool::{Call, Outcome, Output, Status};
 
 const VERSION: u64 = 1;
@@ -30,6 +30,8 @@ struct SavedMessage {
     role: Role,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     format: Option<Named>,
+    #[serde(with = "SavedStopReason", default = "ended", skip_serializing_if = "has_ended")]
+    stop_reason: StopReason,
     parts: Vec<SavedPart>,
 }
 
@@ -110,6 +112,23 @@ enum SavedStatus {
     Skipped,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StopReason", rename_all = "snake_case")]
+enum SavedStopReason {
+    End,
+    Length,
+    Refusal,
+    Paused,
+}
+
+fn ended() -> StopReason {
+    StopReason::End
+}
+
+fn has_ended(reason: &StopReason) -> bool {
+    *reason == StopReason::End
+}
+
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Saved { version: VERSION, messages: Vec::from_iter(self.messages().iter().map(save)) }.serialize(serializer)
@@ -159,16 +178,18 @@ fn save(message: &Message) -> SavedMessage {
     };
     SavedMessage {
         role: message.role,
+        stop_reason: message.stop_reason,
         format: message.format.map(Named),
         parts: message.parts.iter().map(part).collect(),
     }
 }
 
 fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
-    let SavedMessage { role, format, parts } = serde_json::from_value(message)?;
+    let SavedMessage { role, format, stop_reason, parts } = serde_json::from_value(message)?;
     let parse = |wire: Option<String>| wire.map_or(Ok(Wire::new()), |wire| serde_json::from_str(&wire));
     let mut message = Message {
         role,
+        stop_reason,
         format: format.map(|named| named.0),
         parts: Vec::new(),
         calls: Vec::new(),

@@ -11,9 +11,10 @@ use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use serde_json::{Value, json};
 
 use super::error::{Error, unusable};
-use super::remote::{Redactor, Remote};
+use super::remote::Remote;
 use crate::error::BuildError;
 use crate::order::Claim;
+use crate::secrets::Secrets;
 use crate::tool::Tool;
 
 /// An MCP server whose tools are to be used as one's own.
@@ -175,15 +176,14 @@ impl Source {
                 command.kill_on_drop(true);
                 let child = TokioChildProcess::new(command)
                     .map_err(|error| format!("{program:?} cannot be started: {error}"))?;
-                Remote::connect(child, Redactor::default()).await
+                Remote::connect(child, Secrets::default(), true).await
             }
             Self::Url(url) => {
                 let parsed = reqwest::Url::parse(&url).map_err(|error| format!("its URL is not valid: {error}"))?;
-                let secrets = [parsed.query(), parsed.password(), bearer_token.as_deref()];
-                let redactor = Redactor(secrets.into_iter().flatten().map(str::to_owned).collect());
+                let secrets = Secrets::new(bearer_token.as_deref(), Some(&parsed), std::iter::once(parsed.path()));
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url);
                 config.auth_header = bearer_token;
-                Remote::connect(StreamableHttpClientTransport::from_config(config), redactor).await
+                Remote::connect(StreamableHttpClientTransport::from_config(config), secrets, false).await
             }
         }
     }
@@ -197,9 +197,9 @@ fn forwarding(name: &str, own_name: &str, entry: &Value, remote: Arc<Remote>) ->
         .cloned()
         .unwrap_or_else(|| json!({ "type": "object" }));
     let own_name = own_name.to_owned();
-    let function = move |arguments, _| -> crate::contain::BoxFuture<'static, _> {
+    let function = move |arguments, call| -> crate::contain::BoxFuture<'static, _> {
         let (remote, name) = (remote.clone(), own_name.clone());
-        Box::pin(async move { remote.call(name, arguments).await })
+        Box::pin(async move { remote.call(name, arguments, &call).await })
     };
     Tool::from_function(name, description, schema, Arc::new(function))
 }

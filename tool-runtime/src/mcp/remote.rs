@@ -13,6 +13,8 @@ use rmcp::transport::IntoTransport;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
+use crate::secrets::Secrets;
+use crate::session::CallHandle;
 use crate::tool::{Output, Returned, error_text};
 
 /// A list with more pages is taken to be endless.
@@ -21,24 +23,20 @@ const MAX_PAGES: usize = 1000;
 /// Dropping it closes the connection, and ends a child process.
 pub(super) struct Remote {
     service: RunningService<RoleClient, ClientConfig>,
-    redactor: Redactor,
+    secrets: Secrets,
+    /// A child process that breaks the connection has stopped. Another server may still be at work.
+    is_child: bool,
 }
 
-/// Words errors without the secrets that a URL or a server's reply may hold.
-#[derive(Clone, Default)]
-pub(super) struct Redactor(pub(super) Vec<String>);
-
-impl Redactor {
-    pub(super) fn describe(&self, error: &dyn Error) -> String {
-        let secrets = self.0.iter().filter(|secret| !secret.is_empty());
-        secrets.fold(error_text(error.to_string(), error.source()), |text, secret| text.replace(secret, "[redacted]"))
-    }
+fn describe(error: &dyn Error, secrets: &Secrets) -> String {
+    secrets.redact(&error_text(error.to_string(), error.source()))
 }
 
 impl Remote {
     pub(super) async fn connect<E: Error + Send + Sync + 'static, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
-        redactor: Redactor,
+        secrets: Secrets,
+        is_child: bool,
     ) -> Result<Self, String> {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
@@ -47,8 +45,8 @@ impl Remote {
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
         let service =
-            client.serve_with_lifecycle(transport, lifecycle).await.map_err(|error| redactor.describe(&error))?;
-        Ok(Self { service, redactor })
+            client.serve_with_lifecycle(transport, lifecycle).await.map_err(|error| describe(&error, &secrets))?;
+        Ok(Self { service, secrets, is_child })
     }
 
     /// The tools of every page, as plain JSON so that one bad entry does not fail its page.
@@ -57,7 +55,7 @@ impl Remote {
         while seen.len() < MAX_PAGES && seen.insert(cursor.clone()) {
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let page = self.service.send_request(ClientRequest::ListToolsRequest(request)).await;
-            let page = serde_json::to_value(page.map_err(|error| self.redactor.describe(&error))?).unwrap_or_default();
+            let page = serde_json::to_value(page.map_err(|error| describe(&error, &self.secrets))?).unwrap_or_default();
             tools.extend_from_slice(page["tools"].as_array().ok_or("its list has no `tools`")?);
             cursor = page["nextCursor"].as_str().map(str::to_owned);
             if cursor.is_none() {
@@ -67,15 +65,22 @@ impl Remote {
         Err(format!("its list of tools repeats a cursor or has over {MAX_PAGES} pages"))
     }
 
-    pub(super) async fn call(&self, name: String, arguments: Value) -> Returned {
+    pub(super) async fn call(&self, name: String, arguments: Value, call: &CallHandle) -> Returned {
         let mut request = CallToolRequestParams::new(name);
         request.arguments = if let Value::Object(arguments) = arguments { Some(arguments) } else { None };
         let result = self.service.call_tool(request).await.map_err(|error| match error {
-            ServiceError::McpError(error) => format!("the MCP server refused the call: {}", error.message),
-            error => format!(
-                "the MCP server gave no result, so the call may have taken effect: {}",
-                self.redactor.describe(&error)
-            ),
+            ServiceError::McpError(error) => {
+                format!("the MCP server refused the call: {}", self.secrets.redact(&error.message))
+            }
+            error => {
+                if !self.is_child {
+                    call.doubt();
+                }
+                format!(
+                    "the MCP server gave no result, so the call may have taken effect: {}",
+                    describe(&error, &self.secrets)
+                )
+            }
         })?;
         let output = output(&serde_json::to_value(&result).unwrap_or_default());
         if result.is_error == Some(true) { Err(output) } else { Ok(output) }

@@ -43,6 +43,15 @@ pub struct Claim {
     /// Empty for everything.
     pub(super) node: Vec<Segment>,
     anchor: Anchor,
+    /// How its group was narrowed first.
+    pub(crate) division: Option<Division>,
+}
+
+/// The two ways to divide a group. A key and a path cannot be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Division {
+    Key,
+    Path,
 }
 
 /// How the segments of a claim relate to its group.
@@ -60,7 +69,7 @@ static WRITE_ALL: [Claim; 1] = [Claim::on(true, Vec::new())];
 
 impl Claim {
     pub(super) const fn on(write: bool, node: Vec<Segment>) -> Self {
-        Self { write, node, anchor: Anchor::Relative }
+        Self { write, node, anchor: Anchor::Relative, division: None }
     }
 
     /// Reads all of `group`.
@@ -76,10 +85,13 @@ impl Claim {
         Self { write: true, ..Self::read(group) }
     }
 
-    /// Narrows the claim to one key. Keys are equal when they display as the same text.
+    /// Narrows the claim to one key. Keys are equal when they display as the same text, so take a
+    /// string out of its JSON value, which would display with quotes.
     ///
-    /// Use either keys or paths within a group: a key is not read as a path.
+    /// Use either keys or paths within a group. Where a tool is declared with `path`, a key claims
+    /// that whole group, and the other way round.
     pub fn key(mut self, key: impl Display) -> Self {
+        self.division.get_or_insert(Division::Key);
         if self.anchor != Anchor::Lost {
             self.node.push(Segment::Name(key.to_smolstr()));
         }
@@ -93,6 +105,7 @@ impl Claim {
     /// an absolute one outside the group's [root](crate::SessionBuilder::root). Links are not
     /// followed.
     pub fn path(mut self, path: impl AsRef<Path>) -> Self {
+        self.division.get_or_insert(Division::Path);
         match path::fold(path.as_ref()) {
             _ if self.anchor == Anchor::Lost => {}
             Some(path) if !path.absolute || self.node.len() == 1 => {
@@ -194,6 +207,16 @@ impl Access {
         if let Cow::Owned(claims) = &mut self.0 {
             let absolute = claims.iter_mut().filter(|claim| claim.anchor == Anchor::Absolute);
             absolute.for_each(|claim| claim.resolve(roots));
+        }
+    }
+
+    /// Widens each claim that divides its group otherwise than `declared` says.
+    pub(crate) fn reconcile(&mut self, declared: impl Fn(&str) -> Option<Division>) {
+        let Cow::Owned(claims) = &mut self.0 else { return };
+        for claim in claims {
+            if claim.group().and_then(&declared).is_some_and(|division| claim.division != Some(division)) {
+                claim.node.truncate(1);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use access::Division;
 pub use access::{Access, Claim};
 pub(crate) use marks::Marks;
 pub(crate) use path::Root;

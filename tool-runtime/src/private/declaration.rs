@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::object::{Object, Property};
 use crate::arguments::Source;
-use crate::order::Access;
+use crate::order::{Access, Division};
 use crate::session::CallHandle;
 use crate::tool::{Group, Invocation, Returned, Rule, State, Tool, Type, Verdict, Work};
 
@@ -135,7 +135,10 @@ impl Declaration {
 
     /// Names the group, and the option that divides it.
     pub fn group(&mut self, name: &'static str, divided_by: Option<&'static str>) {
-        self.group = Some(Group { name, divided_by });
+        self.group = Some(Group {
+            name,
+            division: divided_by.map(|word| if word == "key" { Division::Key } else { Division::Path }),
+        });
     }
 
     /// Leaves approval to [`Arguments::classify`].

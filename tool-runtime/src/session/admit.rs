@@ -55,6 +55,9 @@ impl Session {
             .map_err(|problems| wording::invalid(call, &problems))?;
         let (invocation, mut verdict) = tool.classify(invocation, &call.arguments, &config.state);
         verdict.access.resolve(&config.roots);
+        if tool.group.is_none() {
+            verdict.access.reconcile(|group| config.registry.division(group));
+        }
         tool.contexts.iter().for_each(|context| verdict.access.claim_context(context.id, context.name));
 
         let refusal = match verdict.objections.is_empty() {

@@ -1,5 +1,6 @@
 //! A session's settings.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -262,11 +263,11 @@ impl SessionBuilder {
 
     fn check_needs(&self) -> Result<(), BuildError> {
         let config = &self.config;
-        let mut needs = Vec::new();
+        let mut needs = BTreeMap::<_, Vec<_>>::new();
         for tool in &config.registry {
-            let mut need = |what: String| needs.push(format!("`{}` needs {what}", tool.name()));
+            let mut need = |what: String| needs.entry(what).or_default().push(format!("`{}`", tool.name()));
             for state in tool.state.iter().filter(|&&state| !config.state.contains(state)) {
-                need(format!("`.state(..)` or `.state_arc(..)` with a `{}`", state.name));
+                need(format!("`.state(..)` with a `{}`, or `.state_arc(..)` with an `Arc` of it", state.name));
             }
             for context in tool.contexts.iter().filter(|&&context| !config.contexts.contains(context)) {
                 need(format!("`.context(..)` with a `{}`", context.name));
@@ -275,11 +276,18 @@ impl SessionBuilder {
                 need("an `.approver(..)`".to_owned());
             }
         }
+        let needs: Vec<_> = needs.iter().map(|(what, tools)| format!("{what} (for {})", tools.join(", "))).collect();
         if needs.is_empty() { Ok(()) } else { Err(BuildError::Missing { needs }) }
     }
 
     fn check_ranges(&self) -> Result<(), BuildError> {
         let config = &self.config;
+        if let Some((group, _)) =
+            config.group_limits.iter().find(|(group, _)| !config.registry.iter().any(|tool| tool.may_claim(group)))
+        {
+            let reason = format!("names the group `{group}`, which no tool claims");
+            return Err(BuildError::InvalidSetting { setting: "max_group_concurrency", reason });
+        }
         let groups = config.group_limits.iter().map(|&(_, limit)| ("max_group_concurrency", limit, 1, usize::MAX));
         let others = [
             ("max_concurrency", config.max_concurrency, 1, usize::MAX),

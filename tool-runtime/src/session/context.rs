@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::fmt;
 use std::ops::Deref;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use super::CallHandle;
@@ -58,6 +59,9 @@ impl<T: Clone + Send + Sync + 'static> Snapshot<T> {
         let reader = readers.take_while(|call| call.access().is_read_only()).last();
         let contexts = &self.call.0.session.config().contexts;
         let mut cell = lock(contexts.cell(TypeId::of::<T>()).expect("the snapshot came from this cell"));
+        if reader.as_ref().is_some_and(|reader| reader.0.signals.void.load(Ordering::SeqCst)) {
+            return;
+        }
         // A snapshot can outlive its call, and then no turn is left to apply the update.
         match reader.filter(|reader| !reader.is_answered()) {
             Some(reader) => cell.queued.push(Update {

@@ -64,6 +64,10 @@ pub(super) struct Signals {
     on_cancel: Notify,
     answered: AtomicBool,
     released: AtomicBool,
+    /// Its effect is unknown, whatever its status.
+    pub(super) doubted: AtomicBool,
+    /// Its streaming turn was dropped, so the model never sees its result.
+    pub(super) void: AtomicBool,
     child: Mutex<Child>,
 }
 
@@ -146,6 +150,12 @@ impl CallHandle {
     #[inline]
     pub(crate) fn state(&self) -> &State {
         &self.0.session.config().state
+    }
+
+    /// Has the calls that depend on this one skipped, as if it had been cut short.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn doubt(&self) {
+        self.0.signals.doubted.store(true, Ordering::SeqCst);
     }
 
     /// The call's index in its turn.

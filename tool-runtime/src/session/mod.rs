@@ -136,6 +136,8 @@ impl Session {
     }
 
     /// Subscribes to the events of the calls submitted from now on, those of sub-agents included.
+    ///
+    /// A session and its child sessions share one stream, whichever of them is asked.
     pub fn events(&self) -> Events {
         self.config().listeners.subscribe()
     }

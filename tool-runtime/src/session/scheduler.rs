@@ -1,7 +1,8 @@
 //! Everything about a session that changes, as a state machine: which call may start, and which
-//! is answered without running. It never waits, and never runs a user's code.
+//! is answered without running. It never waits, and never runs a tool or a hook.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use slab::Slab;
@@ -228,6 +229,11 @@ impl Scheduler {
     }
 
     pub(super) fn drop_turn(&mut self, turn: TurnKey) {
+        if let Some(tickets) = self.ledger(turn).filter(|ledger| ledger.streaming).map(|ledger| ledger.tickets()) {
+            // A retry may write a context before this turn's last reader has ended.
+            tickets.into_iter().for_each(|ticket| self.entry(ticket).call.0.signals.void.store(true, Ordering::SeqCst));
+            self.chores.push(Chore::EndTurn { turn, keep_updates: false });
+        }
         self.cancel(turn);
         if let Some(ledger) = self.ledger(turn) {
             ledger.dropped = true;
@@ -322,7 +328,10 @@ impl Scheduler {
         let ledger = &mut self.turns[turn.slot];
         let fault = match status {
             Status::Ok | Status::Skipped | Status::Cancelled => false,
-            _ => config.skip_after_failure || status.is_cut_short() && !call.access().is_read_only(),
+            _ => {
+                let unknown = status.is_cut_short() || call.0.signals.doubted.load(Ordering::SeqCst);
+                config.skip_after_failure || unknown && !call.access().is_read_only()
+            }
         };
         if fault {
             ledger.mark_fault(index, call.access(), wording::skipped(&call.0.call, status).into());
@@ -360,8 +369,8 @@ impl Scheduler {
     fn sweep(&mut self, turn: TurnKey) {
         let ledger = &self.turns[turn.slot];
         if ledger.dropped && ledger.open == 0 {
-            let keep_updates = !self.remove_turn(turn).streaming;
-            self.chores.push(Chore::EndTurn { turn, keep_updates });
+            self.remove_turn(turn);
+            self.chores.push(Chore::EndTurn { turn, keep_updates: true });
         }
     }
 

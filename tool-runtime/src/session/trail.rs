@@ -30,10 +30,17 @@ fn now() -> Instant {
 
 impl Trail {
     #[inline]
-    pub(super) fn new(session: &Session, number: u64, call: &Call, extra: Option<&UnboundedSender<Event>>) -> Self {
+    pub(super) fn new(
+        session: &Session,
+        number: u64,
+        call: &Call,
+        parent: Option<&Span>,
+        extra: Option<&UnboundedSender<Event>>,
+    ) -> Self {
         let config = session.config();
         let span = tracing::info_span!(
             target: "tool_runtime",
+            parent: parent.and_then(Span::id).or_else(|| Span::current().id()),
             "execute_tool",
             otel.name = format!("execute_tool {}", clip(&call.name, 128).escape_debug()),
             otel.status_code = Empty,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
+use tracing::Span;
 
 use super::admit::Admitted;
 use super::handle::{Inner, Signals};
@@ -45,8 +46,8 @@ pub struct Turn {
     submitted: usize,
     streaming: bool,
     ended: bool,
-    /// The tools that the model was shown, if those are not all of the session's.
-    offered: Option<Registry>,
+    /// The tools that an agent offered, and the span of its run.
+    agent: Option<(Registry, Span)>,
     /// Hears the events of this turn's own calls.
     listener: Option<UnboundedSender<Event>>,
 }
@@ -61,7 +62,7 @@ impl Turn {
             }
             scheduler.open_turn(session.address(), streaming, capacity)
         });
-        Self { session: session.clone(), key, submitted: 0, streaming, ended: false, offered: None, listener: None }
+        Self { session: session.clone(), key, submitted: 0, streaming, ended: false, agent: None, listener: None }
     }
 
     /// Validates a call and fixes its place in the order. It starts as soon as it is free, which
@@ -74,9 +75,10 @@ impl Turn {
         let session = &self.session;
         let config = session.config();
         let caller = CallHandle::current().or_else(|| session.parent());
-        let admitted = session.admit(&mut call, self.offered.as_ref(), caller.as_ref());
+        let (offered, span) = self.agent.as_ref().map(|(offered, span)| (offered, span)).unzip();
+        let admitted = session.admit(&mut call, offered, caller.as_ref());
         let number = config.next_number();
-        let trail = Trail::new(session, number, &call, self.listener.as_ref());
+        let trail = Trail::new(session, number, &call, span, self.listener.as_ref());
         let seat = Seat { turn: self.key, index: self.submitted };
         self.submitted += 1;
         match admitted {
@@ -126,9 +128,10 @@ impl Turn {
         outcomes
     }
 
-    /// Takes a call to any tool outside `registry` for one to an unknown tool.
-    pub(crate) fn offering(mut self, registry: &Registry) -> Self {
-        self.offered = Some(registry.clone());
+    /// Takes a call to any tool outside `offered` for one to an unknown tool. The calls' spans go
+    /// under `span`, and not under the request that happens to be open.
+    pub(crate) fn of_agent(mut self, offered: &Registry, span: &Span) -> Self {
+        self.agent = Some((offered.clone(), span.clone()));
         self
     }
 

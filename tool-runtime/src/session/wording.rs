@@ -12,7 +12,8 @@ use crate::tool::{Call, Output, Status, Withheld};
 pub(super) type Answer = (Status, Output);
 
 /// For a call whose end nobody saw.
-pub(crate) const LOST: &str = "Cut short, and may have taken effect: the call was interrupted.";
+pub(crate) const LOST: &str =
+    "Cut short, and may have taken effect: the call was interrupted. Check the state before you send it again.";
 
 pub(super) fn cancelled() -> Answer {
     (Status::Cancelled, "Not run: the call was cancelled before it started.".into())
@@ -38,6 +39,8 @@ pub(super) fn withheld(reason: Withheld) -> Answer {
     let reason = match reason {
         Withheld::CutOff => CUT_OFF,
         Withheld::Stopped => "the provider stopped the message that held this call",
+        Withheld::Unwanted => "no tool may be called now",
+        Withheld::Recorded => "this call is from the history; run those of the response instead",
     };
     (Status::Invalid, format!("Not run: {reason}.").into())
 }

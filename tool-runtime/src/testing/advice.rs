@@ -1,6 +1,6 @@
 //! Which declaration is the likely cause of a race, and what to write instead.
 
-use crate::order::{Access, Claim};
+use crate::order::{Access, Claim, Division};
 use crate::terminal::plain;
 use crate::tool::Call;
 
@@ -25,7 +25,7 @@ pub(super) fn advise(earlier: &Suspect<'_>, later: &Suspect<'_>) -> String {
             format!("`{a}` or `{b}` changes something that is not observed; remove `concurrency = \"read\"` from the one that does")
         }
         (Some(one), Some(other)) if one == other => {
-            format!("`{a}` and `{b}` share more of the group {one:?} than their keys or paths; claim all of it with `group = {one:?}` alone")
+            format!("the calls share more of the group {one:?} than their keys or paths; claim all of it with `group = {one:?}` alone")
         }
         (one, other) => {
             let group = one.or(other).unwrap_or("store");
@@ -51,11 +51,11 @@ fn missing_claim(suspect: &Suspect<'_>, other: &Suspect<'_>) -> Option<String> {
     let arguments: serde_json::Map<_, _> = serde_json::from_str(suspect.call.arguments()).ok()?;
     other.access.claims().iter().find_map(|claim| {
         let group = claim.group().filter(|&group| suspect.access.claims().iter().any(|own| own.group() == Some(group)))?;
-        let (parameter, method) = arguments.iter().find_map(|(parameter, value)| {
+        let method = if claim.division? == Division::Key { "key" } else { "path" };
+        let (parameter, _) = arguments.iter().find(|(_, value)| {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            let readings = [("path", Claim::read(group).path(&value)), ("key", Claim::read(group).key(&value))];
-            let found = readings.into_iter().find(|(_, reading)| reading.resource() == claim.resource() && claim.resource() != group);
-            found.map(|(method, _)| (parameter, method))
+            let named = if method == "key" { Claim::read(group).key(value) } else { Claim::read(group).path(value) };
+            named.resource() == claim.resource() && claim.resource() != group
         })?;
         let mode = if suspect.changes_state { "write" } else { "read" };
         Some(format!(

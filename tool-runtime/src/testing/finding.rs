@@ -4,27 +4,28 @@ use std::fmt;
 
 use crate::error::BuildError;
 
+/// How far a [`Checker`](super::Checker) looked without finding anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// How many schedules agreed with the serial run. It is 0 if no two calls may overlap.
+    pub runs: usize,
+    /// How many schedules of pairs were left out for [`max_runs`](super::Checker::max_runs).
+    pub untried: usize,
+}
+
 /// What a [`Checker`](super::Checker) found. Calls are given by their indices in its list.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Finding {
     /// The declarations let two calls overlap or swap, and that changes a result or the state.
-    #[error(
-        "a declaration is false: these calls may overlap, and then differ from a serial run\n{calls}\n\
-         schedule: {schedule}\n{difference}\nadvice: {advice}\nreproduce with `.seed({seed})`"
-    )]
+    #[error("a declaration is false: {account}\nreproduce with `.seed({seed})`")]
     #[non_exhaustive]
     Race {
         /// The two calls, in call order.
         pair: (usize, usize),
-        /// The two calls with their claims, and any others that it takes to show the race.
-        calls: String,
-        /// The order of steps that shows it.
-        schedule: String,
-        /// What differed.
-        difference: String,
-        /// A declaration to try.
-        advice: String,
+        /// The calls, the schedule, what differed and a declaration to try, worded for a person.
+        account: String,
         /// The checker's seed.
         seed: u64,
     },

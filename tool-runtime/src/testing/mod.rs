@@ -34,7 +34,7 @@ mod stepper;
 
 use std::fmt::Debug;
 
-pub use finding::Finding;
+pub use finding::{Coverage, Finding};
 
 use crate::session::{Session, SessionBuilder};
 use crate::tool::Call;
@@ -64,7 +64,7 @@ impl Checker {
         Self { max_runs, ..self }
     }
 
-    /// Runs the calls under many schedules, and returns how many agreed with the serial run.
+    /// Runs the calls under many schedules, and compares each with a serial run.
     ///
     /// For each run, `fresh` sets up a session with new state, and `observe` reads that state at
     /// the end. Runs take place on a thread and a runtime of their own, whose clock is paused, so
@@ -81,7 +81,7 @@ impl Checker {
         &self,
         fresh: impl AsyncFn() -> SessionBuilder + Send,
         observe: impl AsyncFn(Session) -> T + Send,
-    ) -> Result<usize, Finding> {
+    ) -> Result<Coverage, Finding> {
         let search = move || {
             let run = |calls: &[Call], schedule: &stepper::Schedule| stepper::run(&fresh, &observe, calls, schedule);
             search::Search { checker: self, run: &run }.all()

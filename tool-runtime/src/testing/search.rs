@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use super::advice::{Suspect, advise};
 use super::stepper::{Move, Run, Schedule, WHOLE};
-use super::{Checker, Finding};
+use super::{Checker, Coverage, Finding};
 use crate::error::BuildError;
 use crate::order::Access;
 use crate::session::Plan;
@@ -32,14 +32,14 @@ struct Race {
 }
 
 impl<T: Debug + PartialEq> Search<'_, T> {
-    pub(super) fn all(&self) -> Result<usize, Finding> {
+    pub(super) fn all(&self) -> Result<Coverage, Finding> {
         let Checker { calls, seed, max_runs } = self.checker;
         let every: Vec<_> = (0..calls.len()).collect();
         let serial = (self.run)(calls, SERIAL)?;
         let (outcomes, _) =
             serial.end.as_ref().map_err(|&call| Finding::Unusable { call, reason: "it never ends".to_owned() })?;
         if let Some(call) = outcomes.iter().position(|outcome| outcome.status.never_ran()) {
-            return Err(Finding::Unusable { call, reason: plain(outcomes[call].text(), 500) });
+            return Err(Finding::Unusable { call, reason: plain(&outcomes[call].text().replace('\n', " "), 500) });
         }
         self.check_stable(&serial, 1)?;
 
@@ -49,15 +49,15 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             (1..calls.len()).flat_map(|distance| (distance..calls.len()).map(move |later| (later - distance, later)));
         let pairs: Vec<_> = apart.filter(|(earlier, later)| !ancestors[*later].contains(earlier)).collect();
         let steps = |call| serial.moves.iter().filter(|made| made.0 == call).map(|made| made.1).sum();
-        let directed = pairs
-            .iter()
-            .flat_map(|&pair| switches(pair, &ancestors, steps).map(move |moves| (Some(pair), Schedule::Moves(moves))));
+        let schedules = |pair| switches(pair, &ancestors, steps).map(move |moves| (Some(pair), Schedule::Moves(moves)));
+        let swaps = pairs.iter().flat_map(|&pair| schedules(pair).take(1));
+        let mut directed = swaps.chain(pairs.iter().flat_map(|&pair| schedules(pair).skip(1)));
         let mut seeds = fastrand::Rng::with_seed(*seed);
         let random = std::iter::repeat_with(|| (None, Schedule::Random(seeds.u64(..))));
         let random_runs = if pairs.is_empty() { 0 } else { RANDOM_RUNS.min(max_runs / 2) };
 
         let mut runs = 0;
-        for (pair, schedule) in directed.take(max_runs - random_runs).chain(random.take(random_runs)) {
+        for (pair, schedule) in directed.by_ref().take(max_runs - random_runs).chain(random.take(random_runs)) {
             let run = (self.run)(calls, &schedule)?;
             if let Some(difference) = difference(&serial, &run, &every) {
                 self.check_stable(&serial, 8)?;
@@ -67,7 +67,7 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             }
             runs += 1;
         }
-        Ok(runs)
+        Ok(Coverage { runs, untried: directed.count() })
     }
 
     fn check_stable(&self, serial: &Run<T>, times: usize) -> Result<(), Finding> {
@@ -124,14 +124,14 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             true => format!("#{} for {steps} step(s)", call + 1),
             false => format!("#{} to its end", call + 1),
         };
-        Ok(Finding::Race {
-            pair,
-            calls: race.calls.iter().map(line).collect::<Vec<_>>().join("\n"),
-            schedule: crate::arguments::list(race.moves.iter().enumerate().map(step), 400),
-            advice: advise(&suspect(pair.0)?, &suspect(pair.1)?),
-            difference: race.difference,
-            seed: self.checker.seed,
-        })
+        let account = [
+            "these calls may overlap, and then differ from a serial run".to_owned(),
+            race.calls.iter().map(line).collect::<Vec<_>>().join("\n"),
+            format!("schedule: {}", crate::arguments::list(race.moves.iter().enumerate().map(step), 400)),
+            race.difference,
+            format!("advice: {}", advise(&suspect(pair.0)?, &suspect(pair.1)?)),
+        ];
+        Ok(Finding::Race { pair, account: account.join("\n"), seed: self.checker.seed })
     }
 }
 

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 /// let call = tool_runtime::Call::new("id-1", "search", r#"{"query":"tokio"}"#);
 /// assert_eq!(call.name(), "search");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Call {
     pub(crate) id: SmolStr,
     pub(crate) name: SmolStr,
@@ -23,6 +23,16 @@ pub(crate) enum Withheld {
     CutOff,
     /// The provider stopped the message that held it.
     Stopped,
+    /// The request allowed no calls.
+    Unwanted,
+    /// It comes from a conversation, where it has its outcome.
+    Recorded,
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.name, &self.arguments) == (&other.id, &other.name, &other.arguments)
+    }
 }
 
 impl Call {

@@ -47,7 +47,7 @@ impl Tool {
     /// let lookup = Tool::dynamic("lookup", "Look a word up.", schema, |args: Value| async move {
     ///     Ok::<_, String>(format!("no entry for {}", args["word"]))
     /// })?
-    /// .access(|args| Claim::read("dictionary").key(&args["word"]));
+    /// .access(|args| Claim::read("dictionary").key(args["word"].as_str().unwrap_or_default()));
     /// # Ok::<_, tool_runtime::BuildError>(())
     /// ```
     ///

@@ -26,7 +26,7 @@ pub(crate) use state::Type;
 use crate::arguments::{Schema, Source};
 use crate::contain::{BoxFuture, contain};
 use crate::error::BuildError;
-use crate::order::Access;
+use crate::order::{Access, Division};
 use crate::session::CallHandle;
 
 /// A function that a model can call, with its schema and its claims.
@@ -68,8 +68,7 @@ pub(crate) enum Rule<T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Group {
     pub(crate) name: &'static str,
-    /// `"key"` or `"path"`, if the declaration has either.
-    pub(crate) divided_by: Option<&'static str>,
+    pub(crate) division: Option<Division>,
 }
 
 /// Validated arguments, bound to the function that takes them.
@@ -208,6 +207,14 @@ impl Tool {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Whether some call of this tool could have a claim in `group`.
+    pub(crate) fn may_claim(&self, group: &str) -> bool {
+        match &self.access {
+            Rule::Fixed(access) => access.claims().iter().any(|claim| claim.group() == Some(group)),
+            _ => self.group().is_none_or(|own| own == group),
+        }
     }
 
     /// Checks what the compiler cannot: that the name is one, and the schema can be enforced.

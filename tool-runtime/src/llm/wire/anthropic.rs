@@ -117,7 +117,7 @@ impl Reader for Events {
                 delta(object(take(&mut event, "/delta").unwrap_or_default()), piece, draft)
             }
             ("content_block_delta", None) => {
-                return Err(Error::InvalidResponse("a delta came for a block that had not started".to_owned()));
+                return Err(Error::invalid_response("a delta came for a block that had not started"));
             }
             ("content_block_stop", Some(piece)) => close(&mut draft.pieces[piece]),
             ("message_delta", _) => {

@@ -119,18 +119,22 @@ impl Reader for Chunks {
         let mut choices = items(take(&mut event, "/choices")).into_iter();
         let Some(mut choice) = choices.find(|choice| count(&choice["index"]) == 0) else { return Ok(()) };
         if !choice["error"].is_null() {
-            return Err(Error::provider(None, &choice["error"]));
+            return Err(Error::reported(None, &choice["error"]));
         }
         let whole = !choice["delta"].is_object() && choice["message"].is_object();
         let fields = object(take(&mut choice, if whole { "/message" } else { "/delta" }).unwrap_or_default());
-        self.fields(fields, whole, draft);
+        // Some servers end a stream with the whole message once more.
+        if !whole || self.latest.is_none() && self.head.is_none_or(|(_, text)| draft.pieces[text].text.is_empty()) {
+            self.fields(fields, whole, draft);
+        }
         draft.stop_reason = match string(&choice["finish_reason"]) {
             "" if !whole => draft.stop_reason,
+            _ if draft.is_stopped_short() => draft.stop_reason,
             "length" | "model_length" => Some(StopReason::Length),
             _ if choice["native_finish_reason"] == "max_output_tokens" => Some(StopReason::Length),
             "content_filter" => Some(StopReason::Refusal),
             reason @ ("error" | "insufficient_system_resource") => {
-                return Err(Error::provider(
+                return Err(Error::reported(
                     None,
                     &json!({ "type": "server_error", "message": format!("the message ended with {reason:?}") }),
                 ));
@@ -139,6 +143,10 @@ impl Reader for Chunks {
             _ => Some(StopReason::End),
         };
         Ok(())
+    }
+
+    fn done(&self) -> bool {
+        self.head.is_some()
     }
 }
 
@@ -183,6 +191,13 @@ impl Chunks {
             Some(index) => self.by_index.get(&index).copied(),
             None => named.or(self.latest),
         };
+        let repeats = |piece: usize| {
+            let call = &draft.pieces[piece];
+            call.is_balanced() && call.name == name && call.text == arguments
+        };
+        if !whole && named == candidate && named.is_some_and(repeats) {
+            return;
+        }
         let continued = candidate.filter(|&candidate| {
             let call = &draft.pieces[candidate];
             let other_id = !id.is_empty() && named != Some(candidate) && !call.id.is_empty();

@@ -120,13 +120,14 @@ impl Reader for Chunks {
         let Some(mut candidate) = candidates.find(|candidate| count(&candidate["index"]) == 0) else { return Ok(()) };
         let parts = items(take(&mut candidate, "/content/parts"));
         draft.stop_reason = match string(&candidate["finishReason"]) {
+            _ if draft.is_stopped_short() => draft.stop_reason,
             // `STOP` can come in the middle of a stream, and is void if more follows.
             "" | "FINISH_REASON_UNSPECIFIED" => draft.stop_reason.filter(|_| parts.is_empty()),
             "STOP" => Some(StopReason::End),
             "MAX_TOKENS" => Some(StopReason::Length),
             code if code.starts_with("MALFORMED") || code.contains("TOOL_CALL") || code.contains("SIGNATURE") => {
                 let message = candidate["finishMessage"].as_str().unwrap_or("the model's message was unusable");
-                return Err(Error::provider(None, &json!({ "code": code, "message": message })));
+                return Err(Error::reported(None, &json!({ "code": code, "message": message })));
             }
             _ => Some(StopReason::Refusal),
         };

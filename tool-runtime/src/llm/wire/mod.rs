@@ -36,6 +36,11 @@ pub(super) struct Codec {
 pub(super) trait Reader: Send + Sync {
     /// `event` is an object, and no error.
     fn read(&mut self, event: Value, draft: &mut Draft) -> Result<(), Error>;
+
+    /// Whether a `[DONE]` at this point ends the message.
+    fn done(&self) -> bool {
+        false
+    }
 }
 
 /// A part of a past message, as one format is to see it.
@@ -96,8 +101,8 @@ fn replay(message: &Message, format: Format) -> Vec<Replayed<'_>> {
 
 /// An image of another type would make the provider refuse this request and all that follow.
 fn can_show(format: Format, image: &Image) -> bool {
-    matches!(image.media_type(), "image/png" | "image/jpeg" | "image/webp")
-        || image.media_type() == "image/gif" && format != Format::Gemini
+    let known = ["image/png", "image/jpeg", "image/webp", "image/gif"].contains(&image.media_type());
+    known && !image.data().is_empty() && (format, image.media_type()) != (Format::Gemini, "image/gif")
 }
 
 /// Anthropic limits the characters of an id, and OpenAI its length.

@@ -170,7 +170,7 @@ impl Events {
         let status = response["status"].as_str().filter(|_| status == "completed").unwrap_or(status).to_owned();
         if !matches!(status.as_str(), "" | "completed" | "incomplete") {
             let unexplained = json!({ "message": format!("the response has the status {status:?}") });
-            return Err(Error::provider(
+            return Err(Error::reported(
                 None,
                 response.get("error").filter(|error| !error.is_null()).unwrap_or(&unexplained),
             ));

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 
-use super::Error;
+use crate::llm::Error;
 
 /// A provider that asks for a longer wait gets an error, and the caller decides.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);

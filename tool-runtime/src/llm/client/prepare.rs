@@ -1,0 +1,79 @@
+//! From a request and a client's settings to an HTTP request.
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Url, redirect};
+use serde_json::{Map, Value};
+
+use super::Client;
+use crate::llm::{Error, Format, Request};
+
+impl Client {
+    pub(super) fn prepare(&self, request: &Request<'_>) -> Result<reqwest::RequestBuilder, Error> {
+        let mut body = self.format.body(&self.model, request)?;
+        if let Value::Object(fields) = &mut body {
+            self.body_fields.iter().for_each(|(name, value)| patch(fields, name, value));
+        }
+        Ok(self.http()?.post(self.url(request)?).headers(self.headers()?).body(body.to_string()))
+    }
+
+    fn http(&self) -> Result<&reqwest::Client, Error> {
+        let build = || {
+            let policy = redirect::Policy::custom(|attempt| {
+                let at_home = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+                if at_home && attempt.previous().len() <= 5 { attempt.follow() } else { attempt.stop() }
+            });
+            let agent = concat!("tool-runtime/", env!("CARGO_PKG_VERSION"));
+            let builder =
+                reqwest::Client::builder().user_agent(agent).redirect(policy).connect_timeout(self.connect_timeout);
+            builder
+                .build()
+                .map_err(|error| crate::tool::error_text(error.to_string(), std::error::Error::source(&error)))
+        };
+        self.http.get_or_init(build).as_ref().map_err(|reason| Error::invalid_request(reason.clone()))
+    }
+
+    pub(super) fn base_url(&self) -> Result<Url, Error> {
+        let url = Url::parse(self.base_url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.ok_or_else(|| Error::invalid_request("the base URL must be like `http://127.0.0.1:8080/v1`"))
+    }
+
+    fn url(&self, request: &Request<'_>) -> Result<Url, Error> {
+        let (mut url, path) = (self.base_url()?, self.format.path(&self.model, request));
+        let (path, query) = path.rsplit_once('?').map_or((&*path, None), |(path, query)| (path, Some(query)));
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        let query = url.query().into_iter().chain(query).map(str::to_owned).reduce(|own, more| own + "&" + &more);
+        url.set_query(query.as_deref());
+        Ok(url)
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Error> {
+        let key = self.api_key.clone().map(|key| match self.format {
+            Format::OpenAiChat | Format::OpenAiResponses => ("authorization", format!("Bearer {key}")),
+            Format::Anthropic => ("x-api-key", key),
+            Format::Gemini => ("x-goog-api-key", key),
+        });
+        let version = (self.format == Format::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
+        let extra = self.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        for (name, value) in key.into_iter().chain(version).chain(extra) {
+            // A name that is not valid may be a whole header line, key and all.
+            let invalid = |what| Error::invalid_request(format!("{what} has a character that a header cannot hold"));
+            let name = HeaderName::try_from(name).map_err(|_| invalid("the name of a header".to_owned()))?;
+            let mut value = HeaderValue::try_from(value).map_err(|_| invalid(format!("the value of `{name}`")))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+}
+
+fn patch(fields: &mut Map<String, Value>, name: &str, value: &Value) {
+    match (fields.get_mut(name), value) {
+        (_, Value::Null) => drop(fields.remove(name)),
+        (Some(Value::Object(own)), Value::Object(more)) => {
+            more.iter().for_each(|(name, value)| patch(own, name, value))
+        }
+        (Some(Value::Array(own)), Value::Array(more)) => own.extend_from_slice(more),
+        _ => drop(fields.insert(name.to_owned(), value.clone())),
+    }
+}
