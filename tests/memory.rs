@@ -25,6 +25,12 @@ async fn sum(numbers: Vec<u8>) -> usize {
     numbers.len()
 }
 
+/// Take words, under a constraint that needs the validator.
+#[tool]
+async fn labelled(#[schemars(regex(pattern = "^a"))] label: String, words: Vec<String>) -> usize {
+    label.len() + words.len()
+}
+
 fn put_call(key: u32) -> Call {
     Call::new("", "put", format!(r#"{{"key":{key}}}"#))
 }
@@ -47,6 +53,7 @@ fn after_a_million_calls_on_distinct_keys_a_session_holds_no_more_than_a_new_one
         assert!(outcomes.iter().all(|outcome| outcome.status() == Status::Ok));
     }
     runtime.block_on(used.run([Call::new("", "pause", "{}")].into_iter().chain((0..10_000).map(put_call))));
+    drop([used.turn(), used.turn(), used.turn()]);
     let (new, used) = (held(new), held(used));
     assert!(0 < used && used <= new && new < 2048, "{used} bytes against {new}");
 }
@@ -75,4 +82,17 @@ fn refusing_arguments_takes_memory_in_proportion_to_them() {
     assert!(peak(wrong(1 << 17)) < 9 * peak(wrong(1 << 14)));
     assert!(peak(" ".repeat(17 << 20)) < 4096, "too long");
     assert!(peak(format!(r#"{{"numbers":{}"#, "[".repeat(1 << 20))) < 4096, "too deep");
+}
+
+#[test]
+fn valid_arguments_are_read_without_building_a_value() {
+    let (runtime, registry) = setup();
+    let session = Session::builder(&registry).build().unwrap();
+    let run = |call: Call| measure(|| assert_eq!(runtime.block_on(session.run([call]))[0].status(), Status::Ok));
+    let numbers = Call::new("", "sum", json!({ "numbers": vec![1; 100_000] }).to_string());
+    assert!(run(numbers).bytes_max < 400_000, "a `Value` takes 32 bytes a number");
+    // As a `Value`, each of these strings would be one more allocation.
+    let words = Call::new("", "labelled", json!({ "label": "a", "words": vec!["w"; 10_000] }).to_string());
+    run(words.clone());
+    assert!(run(words).count_total < 11_000);
 }

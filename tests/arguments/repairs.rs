@@ -64,6 +64,13 @@ fn a_whole_float_is_an_integer_and_nothing_is_ever_rounded() {
     for five in ["5.0", "5e0", "0.5e1", "500e-2"] {
         assert_repaired("find", &format!(r#"{{"query":"x","limit":{five}}}"#), json!(["x", 5, null, null, null]), &[]);
     }
+    let digits = "5.0000000000000000001";
+    assert_repaired(
+        "find",
+        &format!(r#"{{"query":"{digits}","limit":5.0}}"#),
+        json!([digits, 5, null, null, null]),
+        &[],
+    );
     let wide = r#"{"from":1e15,"to":18446744073709551615}"#;
     assert_repaired("span", wide, json!([10_u64.pow(15), u64::MAX]), &[]);
     assert!(refusal("span", r#"{"from":0,"to":9007199254740993.0}"#).contains("in plain digits"));

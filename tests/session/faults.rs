@@ -209,3 +209,20 @@ fn a_session_goes_on_after_a_runtime_shut_down_while_it_was_about_to_start_calls
     let outcomes = runtime().block_on(async { tokio::time::timeout(millis(1000), session.run([get("a")])).await });
     assert_eq!(texts(&outcomes.unwrap()), ["1"]);
 }
+
+/// Leave a thread running in the child session.
+#[tool(group = "store")]
+async fn leave_stuck(#[call] handle: &CallHandle) -> String {
+    handle.session().run([call("stuck", json!({}))]).await[0].status().to_string()
+}
+
+#[tokio::test]
+async fn a_parent_keeps_its_claim_while_a_thread_of_its_child_runs() {
+    let (builder, open) = own();
+    let session = builder.build().unwrap();
+    assert_eq!(texts(&session.run([call("leave_stuck", json!({}))]).await), ["timed out"]);
+    let mut turn = session.turn();
+    turn.submit(get("cancelled"));
+    open.send(()).unwrap();
+    assert_eq!(texts(&turn.finish().await), ["true"]);
+}
