@@ -188,3 +188,51 @@ fn forbidden_names_get_distinct_stable_aliases_that_map_back() {
         assert_eq!((outcome.name(), outcome.status()), (name.as_str(), Status::Ok));
     }
 }
+
+mod types {
+    use schemars::JsonSchema;
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    #[derive(Deserialize, JsonSchema)]
+    enum Level {
+        Low,
+        /// Loud.
+        High,
+    }
+
+    type Integers = (i8, i16, i32, i64, isize, u8, u16, u32, usize);
+
+    /// Take many types.
+    #[tool_runtime::tool]
+    async fn typed(integers: Integers, level: Level, op: Option<crate::support::Op>) -> bool {
+        integers.0 == 0 && matches!(level, Level::Low) && op.is_none()
+    }
+
+    #[test]
+    fn each_integer_has_its_bounds_and_each_enum_its_variants() {
+        let properties = typed_tool().schema()["properties"].clone();
+        let bounds = properties["integers"]["prefixItems"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| json!([item["minimum"], item["maximum"], item["format"]]));
+        let expected = json!([
+            [i8::MIN, i8::MAX, null],
+            [i16::MIN, i16::MAX, null],
+            [i32::MIN, i32::MAX, null],
+            [i64::MIN, i64::MAX, null],
+            [isize::MIN, isize::MAX, null],
+            [0, u8::MAX, null],
+            [0, u16::MAX, null],
+            [0, u32::MAX, null],
+            [0, usize::MAX, null],
+        ]);
+        assert_eq!(bounds.collect::<Value>(), expected);
+        assert_eq!(
+            properties["level"],
+            json!({ "type": "string", "enum": ["Low", "High"], "description": "High: Loud." })
+        );
+        assert_eq!(properties["op"]["anyOf"][1], json!({ "type": "null" }));
+    }
+}

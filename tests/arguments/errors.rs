@@ -29,6 +29,7 @@ fn an_unknown_key_is_refused_with_the_nearest_name_unless_the_tool_opts_out() {
         refusal("find", r#"{"query":"x","limt":1}"#),
         "- unknown field `limt`; did you mean `limit`? valid: query, limit, tags, order, note"
     );
+    assert!(refusal("find", r#"{"search_query":"x"}"#).contains("did you mean `query`?"));
     assert_eq!(refusal("ping", r#"{"a":1}"#), "- unknown field `a`; no fields are expected");
     assert_eq!(run("span", r#"{"from":1,"to":2,"why":{"a":[]}}"#).text(), "[1,2]");
 }

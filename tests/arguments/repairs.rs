@@ -94,6 +94,12 @@ fn cut_off_arguments_are_never_completed() {
 #[test]
 fn several_objects_are_one_call_only_if_they_are_the_same() {
     assert_repaired("get", r#"{"key":"a"} {"key": "a"}"#, json!({ "key": "a" }), &[(Repeated, "")]);
+    assert_repaired(
+        "get",
+        r#"{"key":"a",}{"key":"a",}"#,
+        json!({ "key": "a" }),
+        &[(TrailingComma, ""), (Repeated, "")],
+    );
     assert_eq!(refusal("get", r#"{"key":"a"}{"key":"b"}"#), "- 2 JSON objects in one call; send one call each");
 }
 
@@ -175,7 +181,7 @@ fn a_name_with_an_invented_prefix_or_case_resolves_if_one_tool_fits() {
 
 #[test]
 fn a_dynamic_tool_is_repaired_through_references_and_gets_its_values_unchanged() {
-    let schema = json!({ "properties": { "n": { "$ref": "#/$defs/n" } }, "$defs": { "n": { "type": "integer" } } });
+    let schema = json!({ "properties": { "n": { "$ref": "#/$defs/n" }, "other": true }, "$defs": { "n": { "type": "integer" } } });
     let registry = only(echo("count", schema).unwrap());
     let text = |arguments| run_in(Session::builder(&registry), "count", arguments).text().to_owned();
     assert_eq!([text(r#"{"n":"5","other":"5"}"#), text(r#"{"n":5.0}"#)], [r#"{"n":5,"other":"5"}"#, r#"{"n":5.0}"#]);

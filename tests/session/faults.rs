@@ -226,3 +226,12 @@ async fn a_parent_keeps_its_claim_while_a_thread_of_its_child_runs() {
     open.send(()).unwrap();
     assert_eq!(texts(&turn.finish().await), ["true"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_between_two_faults_is_skipped_whichever_comes_first() {
+    let calls = [hold_then("w:a/x", 20, "panic"), hold("r:a/x r:b", 1), hold_then("w:a/y", 5, "panic"), hold("r:a", 1)];
+    let named = (1..).zip(calls).map(|(n, call)| Call::new(format!("c{n}"), call.name(), call.arguments()));
+    let outcomes = session().run(Vec::from_iter(named)).await;
+    assert_eq!(statuses(&outcomes), [Panicked, Skipped, Panicked, Skipped]);
+    assert!(outcomes[3].text().contains("(id `c1`)"), "the earliest fault is named");
+}

@@ -334,3 +334,20 @@ fn a_turn_takes_calls_from_a_thread_outside_the_runtime() {
     let turn = turn.lock().unwrap().take().unwrap();
     assert_eq!(statuses(&runtime.block_on(turn.finish())), [Status::Ok]);
 }
+
+#[test]
+fn an_absolute_path_below_a_key_claims_the_whole_group() {
+    assert_eq!(tool_runtime::Claim::write("fs").key("tenant").path("/a").key("b").to_string(), "write fs");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_calls_place_is_never_taken_for_a_later_calls() {
+    let session = builder().max_concurrency(1).build().unwrap();
+    for _ in 0..3 {
+        let mut turn = session.turn();
+        ["w:a/x", "w:b/x", "w:c/x"].into_iter().for_each(|claims| turn.submit(hold(claims, 5)));
+        turn.canceller().cancel();
+        assert_eq!(statuses(&turn.finish().await), [Status::Ok, Status::Cancelled, Status::Cancelled]);
+        assert_eq!(starts(&session, vec![hold("w:a", 5); 3]).await, [0, 5, 10]);
+    }
+}
