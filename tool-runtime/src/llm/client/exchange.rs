@@ -93,13 +93,13 @@ impl Client {
         request: &Request<'_>,
         on_delta: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Response, Error> {
-        let mut response = self.within(self.idle_timeout, prepared.send()).await?;
+        let mut response = self.unless_idle(prepared.send()).await?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
         let (mut decoder, mut size) = (self.format.decoder(request), 0);
         while !decoder.has_ended()
-            && let Some(chunk) = self.within(self.idle_timeout, response.chunk()).await?
+            && let Some(chunk) = self.unless_idle(response.chunk()).await?
         {
             size += chunk.len();
             if size > self.max_response_bytes {
@@ -114,7 +114,8 @@ impl Client {
         decoder.finish(on_delta)
     }
 
-    async fn within<T>(&self, limit: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {
+    async fn unless_idle<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Error> {
+        let limit = self.idle_timeout;
         // A URL can hold a key.
         timeout(limit, step)
             .await
@@ -126,7 +127,7 @@ impl Client {
     async fn refusal(&self, mut response: reqwest::Response) -> Error {
         let (status, mut body) = (response.status(), Vec::new());
         while body.len() < 64 << 10
-            && let Ok(Some(chunk)) = self.within(self.idle_timeout, response.chunk()).await
+            && let Ok(Some(chunk)) = self.unless_idle(response.chunk()).await
         {
             body.extend(chunk);
         }
