@@ -1,7 +1,7 @@
 //! The `#[tool]` and `#[tools]` attributes. `tool-runtime` re-exports and documents them.
 //!
-//! A declaration is parsed ([`options`], [`parameter`], [`function`]), checked ([`check`],
-//! [`claims`]) and only then expanded ([`expand`], [`arguments`]). After a mistake the function
+//! A declaration is parsed (`options`, `parameter`, `function`), checked (`check`,
+//! `claims`) and only then expanded (`expand`, `arguments`). After a mistake the function
 //! is still emitted, so that one mistake gives one error.
 
 mod arguments;
