@@ -11,6 +11,7 @@ mod claims;
 mod docs;
 mod expand;
 mod function;
+mod methods;
 mod options;
 mod parameter;
 mod tokens;
@@ -32,5 +33,5 @@ pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
 #[expect(missing_docs, reason = "documented where it is re-exported")]
 #[proc_macro_attribute]
 pub fn tools(options: TokenStream, item: TokenStream) -> TokenStream {
-    block::expand(options.into(), item.into()).into()
+    methods::expand(options.into(), item.into()).into()
 }

@@ -38,6 +38,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod arguments;
+mod call;
 mod contain;
 mod error;
 pub mod llm;
@@ -61,6 +62,7 @@ pub mod __private;
 pub use {schemars, serde, serde_json};
 
 pub use arguments::{Repair, RepairKind};
+pub use call::{Call, Image, Outcome, Output, Status};
 pub use error::BuildError;
 pub use order::{Access, Claim};
 pub use registry::{Registry, RegistryBuilder};
@@ -69,7 +71,7 @@ pub use session::{
     SessionBuilder, Snapshot, Turn,
 };
 pub use timeline::Timeline;
-pub use tool::{Call, Image, Outcome, Output, Status, Tool};
+pub use tool::Tool;
 
 #[doc = include_str!("tool.md")]
 pub use tool_runtime_macros::tool;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::tool::Call;
+use crate::call::Call;
 
 /// One line of at most `columns`, with escapes for all that could move a cursor or reorder text.
 pub(crate) fn plain(text: &str, columns: usize) -> String {

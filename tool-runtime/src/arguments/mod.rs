@@ -1,13 +1,15 @@
 //! From the text that a model sent to a typed value: limits, validation, repairs and error wording.
 //!
 //! Valid text is read once, under a [`guard`] that can accept but never has the last word on a
-//! refusal. Everything else goes the slow way: [`text`] makes a `Value` of it, [`repair`] mends
+//! refusal. Everything else goes the slow way: [`text`] makes a `Value` of it, [`mend`] repairs
 //! what has one reading, `jsonschema` gives the verdict, and [`explain`] words it.
 
 mod describe;
 mod explain;
 mod guard;
 mod key;
+mod mend;
+mod nesting;
 mod numbers;
 mod place;
 mod repair;
@@ -22,9 +24,10 @@ use serde_json::Value;
 
 pub(crate) use guard::Source;
 pub(crate) use key::Key;
+pub(crate) use nesting::Nesting;
 pub use repair::{Repair, RepairKind};
 pub(crate) use schema::{Schema, subschemas};
-pub(crate) use text::{CUT_OFF, Nesting};
+pub(crate) use text::CUT_OFF;
 pub(crate) use tidy::{append_description, tidy};
 pub(crate) use wording::{clip, list, nearest, quote};
 
@@ -80,7 +83,7 @@ pub(crate) fn accept<T>(
 fn accept_quickly<T>(schema: &Schema, text: &str, rules: Rules, parse: Parse<'_, T>) -> Option<T> {
     let shape = match schema.shape() {
         Some(shape) => shape,
-        None if !text::is_deeper(text, rules.max_depth) && schema.accepts_text(text) => &shape::OBJECT,
+        None if !nesting::is_deeper(text, rules.max_depth) && schema.accepts_text(text) => &shape::OBJECT,
         None => return None,
     };
     guard::screen(text, shape, rules.max_depth, parse)
@@ -98,7 +101,7 @@ fn accept_slowly<T>(
     let mut value = reader.arguments(text).map_err(|problem| format!("- {problem}"))?;
     let root = Place::root(schema);
     if rules.repairs {
-        repair::mend(&root, &mut value, &Path::Root, &mut reader);
+        mend::mend(&root, &mut value, &Path::Root, &mut reader);
     }
     let mut problems = Problems::default();
     let retyped = reader.numbers.settle(&root, &mut value, &mut problems);

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Number, Value};
 
 use super::explain::Problems;
+use super::nesting::Nesting;
 use super::place::Place;
-use super::text::Nesting;
 use super::types::Types;
 use super::wording::Path;
 

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::nesting::{Nesting, is_deeper};
 use super::numbers::Numbers;
 use super::repair::{Repair, RepairKind};
 use super::wording::{Path, excerpt};
@@ -84,7 +85,7 @@ impl Reader {
         let (mut escaped, mut comma) = (false, false);
         for (at, byte) in text.bytes().enumerate() {
             let next = || text[at + 1..].trim_ascii_start();
-            if nesting.string == Quoted::Inside && byte < b' ' {
+            if nesting.is_in_string() && byte < b' ' {
                 let _ = write!(clean, "{}\\u{byte:04x}", &text[copied..at]);
                 (copied, escaped) = (at + 1, true);
             }
@@ -136,48 +137,4 @@ fn parse(text: &str) -> Result<Value, String> {
             format!("the arguments are not valid JSON: {error}, near {near:?}")
         }
     })
-}
-
-/// Whether arrays and objects nest more than `limit` deep. Stops as soon as they do.
-pub(super) fn is_deeper(text: &str, limit: usize) -> bool {
-    // Counting brackets is several times as fast as following strings, and mostly enough.
-    let mut brackets = 0;
-    let many = text.as_bytes().chunks(128).any(|chunk| {
-        brackets += usize::from(chunk.iter().map(|&b| u8::from(b == b'[' || b == b'{')).sum::<u8>());
-        brackets > limit
-    });
-    let mut nesting = Nesting::default();
-    many && text.bytes().any(|byte| nesting.step(byte) && nesting.depth > limit)
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Quoted {
-    #[default]
-    Outside,
-    Inside,
-    Escape,
-}
-
-/// Follows JSON text byte by byte, in and out of strings, arrays and objects.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Nesting {
-    pub(crate) depth: usize,
-    string: Quoted,
-}
-
-impl Nesting {
-    /// Returns whether `byte` is outside a string or opens one.
-    #[inline]
-    pub(crate) fn step(&mut self, byte: u8) -> bool {
-        let before = self.string;
-        match (before, byte) {
-            (Quoted::Outside, b'[' | b'{') => self.depth += 1,
-            (Quoted::Outside, b']' | b'}') => self.depth = self.depth.saturating_sub(1),
-            (Quoted::Outside, b'"') | (Quoted::Escape, _) => self.string = Quoted::Inside,
-            (Quoted::Inside, b'\\') => self.string = Quoted::Escape,
-            (Quoted::Inside, b'"') => self.string = Quoted::Outside,
-            _ => {}
-        }
-        before == Quoted::Outside
-    }
 }

@@ -11,10 +11,11 @@ use tracing::{Instrument, Span};
 
 use super::model::{DynModel, Told};
 use super::{Conversation, Delta, Error, Message, Model, Request, Response, StopReason, ToolChoice, Usage};
+use crate::call::Withheld;
 use crate::error::BuildError;
 use crate::registry::Registry;
 use crate::session::{Canceller, Session, Turn};
-use crate::tool::{Tool, Withheld};
+use crate::tool::Tool;
 
 /// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
 ///

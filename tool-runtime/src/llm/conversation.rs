@@ -7,8 +7,8 @@ use smol_str::{SmolStr, format_smolstr};
 use super::response::{Part, Wire, text_of};
 use super::{Format, Response, StopReason};
 use crate::arguments;
+use crate::call::{Call, Outcome, Status, Withheld};
 use crate::session::LOST;
-use crate::tool::{Call, Outcome, Status, Withheld};
 
 /// The messages between a user and a model.
 ///

@@ -5,8 +5,9 @@ use super::model::Told;
 use super::response::{Part, Wire};
 use super::{Delta, Error, Format, Request, Response, StopReason, Usage};
 use crate::arguments::Nesting;
+use crate::call::{Call, Withheld};
 use crate::registry::Registry;
-use crate::tool::{Call, Tool, Withheld};
+use crate::tool::Tool;
 
 pub(super) struct Draft {
     format: Format,

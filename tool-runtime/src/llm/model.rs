@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Conversation, Error, Response};
+use crate::call::Call;
 use crate::contain::BoxFuture;
 use crate::registry::Registry;
-use crate::tool::Call;
 
 /// Something that writes the next message of a conversation.
 ///

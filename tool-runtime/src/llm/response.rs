@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde_json::{Map, Value};
 
 use super::Format;
-use crate::tool::{Call, Withheld};
+use crate::call::{Call, Withheld};
 
 /// A provider's own JSON for a part, less what the part holds itself. It goes back unchanged, and
 /// to no other format.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::conversation::{lost, replayable};
 use super::response::{Part, Wire};
 use super::{Conversation, Format, Message, Role, StopReason};
-use crate::tool::{Call, Outcome, Output, Status};
+use crate::call::{Call, Outcome, Output, Status};
 
 const VERSION: u64 = 1;
 

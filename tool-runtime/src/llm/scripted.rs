@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use super::{Conversation, Delta, Error, Model, Request, Response};
+use crate::call::Call;
 use crate::contain::lock;
-use crate::tool::Call;
 
 /// A [`Model`] that answers each request with the next line of a script.
 ///

@@ -12,9 +12,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use super::arrival::Place;
+use crate::call::{Call, Outcome, Status};
 use crate::llm::dialect;
 use crate::session::{Event, EventKind, Session};
-use crate::tool::{Call, Outcome, Status, Tool};
+use crate::tool::Tool;
 
 #[derive(Clone, Debug)]
 pub(super) struct Handler {

@@ -13,9 +13,10 @@ use rmcp::transport::IntoTransport;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
+use crate::call::{Output, error_text};
 use crate::secrets::Secrets;
 use crate::session::CallHandle;
-use crate::tool::{Output, Returned, error_text};
+use crate::tool::Returned;
 
 /// A list with more pages is taken to be endless.
 const MAX_PAGES: usize = 1000;

@@ -13,7 +13,8 @@ use std::ops::Deref;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::tool::{Output, Returned, error_text};
+use crate::call::{Output, error_text};
+use crate::tool::Returned;
 
 /// Stands for the type `T` in a method call.
 #[derive(Debug)]

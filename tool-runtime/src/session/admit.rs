@@ -6,10 +6,11 @@ use super::hook::Guards;
 use super::wording::{self, Answer};
 use super::{CallHandle, Session};
 use crate::arguments::{self, Repair, RepairKind};
+use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
 use crate::order::Access;
 use crate::registry::Registry;
-use crate::tool::{Call, Invocation, Status, Tool};
+use crate::tool::{Invocation, Tool};
 
 /// What is left to do for a call that has not started.
 pub(super) struct Job {

@@ -250,7 +250,10 @@ impl SessionBuilder {
 
     /// Replaces each tool, and lifts all that holds calls back or cuts them short beyond their claims.
     #[cfg(feature = "testing")]
-    pub(crate) fn unlimited(mut self, replace: impl Fn(crate::Tool) -> crate::Tool) -> Result<Self, BuildError> {
+    pub(crate) fn unlimited(
+        mut self,
+        replace: impl Fn(crate::tool::Tool) -> crate::tool::Tool,
+    ) -> Result<Self, BuildError> {
         let tools = self.config.registry.iter().cloned().map(|mut tool| {
             tool.timeout = None;
             replace(tool)

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use crate::call::{Call, Outcome};
 use crate::contain::lock;
 use crate::order::Access;
-use crate::tool::{Call, Outcome};
 
 /// Something that happened to a call.
 ///

@@ -11,9 +11,10 @@ use super::Session;
 use super::event::EventKind;
 use super::ledger::Seat;
 use super::trail::Trail;
+use crate::call::Call;
 use crate::contain::lock;
 use crate::order::Access;
-use crate::tool::{Call, State, Tool};
+use crate::tool::{State, Tool};
 
 tokio::task_local! {
     /// The call whose code is running.

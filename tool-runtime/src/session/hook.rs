@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::CallHandle;
+use crate::call::{Output, Status};
 use crate::contain::{BoxFuture, discard};
-use crate::tool::{Output, Status};
 
 /// Runs around every valid call of a session and its child sessions, while the call's claims are
 /// held: after approval, and outside the tool's timeout.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use crate::call::Outcome;
 use crate::order::{Access, Marks, Ticket};
-use crate::tool::Outcome;
 
 /// Identifies a turn among those of a session and its relatives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

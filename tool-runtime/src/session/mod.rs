@@ -35,8 +35,8 @@ pub use plan::{Plan, PlannedCall};
 pub use turn::{Canceller, Turn};
 pub(crate) use wording::LOST;
 
+use crate::call::{Call, Outcome};
 use crate::registry::Registry;
-use crate::tool::{Call, Outcome};
 use builder::Config;
 use scheduler::Scheduler;
 

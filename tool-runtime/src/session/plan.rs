@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::Session;
+use crate::call::{Call, Outcome};
 use crate::contain::discard;
 use crate::order::{Access, Order};
 use crate::terminal;
-use crate::tool::{Call, Outcome};
 
 /// What a session would do with a list of calls. It displays as a table.
 #[derive(Clone, Debug)]

@@ -13,9 +13,10 @@ use super::hook::{Decision, Guards, Ruling};
 use super::scheduler::{Scheduler, Start};
 use super::wording::{self, Answer};
 use super::{CallHandle, Execution, Session};
+use crate::call::Status;
 use crate::contain::{BoxFuture, Contained, contain, discard};
 use crate::order::Ticket;
-use crate::tool::{Invocation, Returned, Status, Work};
+use crate::tool::{Invocation, Returned, Work};
 
 /// How a started call comes back to the scheduler.
 pub(super) enum Ending {

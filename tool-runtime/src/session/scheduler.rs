@@ -14,8 +14,8 @@ use super::slots::Slots;
 use super::wording::{self, Answer};
 use super::{CallHandle, EventKind};
 use crate::arguments::Repair;
+use crate::call::{Call, Outcome, Status};
 use crate::order::{Access, Order, Ticket};
-use crate::tool::{Call, Outcome, Status};
 
 /// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
 const BEHIND: usize = 32;

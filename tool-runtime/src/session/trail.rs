@@ -10,7 +10,7 @@ use tracing::field::Empty;
 use super::Session;
 use super::event::{Event, EventKind, Subject};
 use crate::arguments::clip;
-use crate::tool::{Call, Outcome, Status};
+use crate::call::{Call, Outcome, Status};
 
 /// `None` where nobody is watching, so that such a call reads no clock and builds no event.
 pub(super) struct Trail(Option<Box<Watched>>);

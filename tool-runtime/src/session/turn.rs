@@ -15,9 +15,9 @@ use super::ledger::{Seat, TurnKey};
 use super::scheduler::Scheduler;
 use super::trail::Trail;
 use super::{CallHandle, Event, EventKind, Session, wording};
+use crate::call::{Call, Outcome};
 use crate::order::Access;
 use crate::registry::Registry;
-use crate::tool::{Call, Outcome};
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
 ///

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::arguments::{CUT_OFF, clip, quote};
-use crate::tool::{Call, Output, Status, Withheld};
+use crate::call::{Call, Output, Status, Withheld};
 
 /// A status with its text.
 pub(super) type Answer = (Status, Output);

@@ -1,8 +1,8 @@
 //! Which declaration is the likely cause of a race, and what to write instead.
 
+use crate::call::Call;
 use crate::order::{Access, Claim, Division};
 use crate::terminal::plain;
-use crate::tool::Call;
 
 /// One of two calls that race.
 pub(super) struct Suspect<'a> {

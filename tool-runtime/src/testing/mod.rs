@@ -36,8 +36,8 @@ use std::fmt::Debug;
 
 pub use finding::{Coverage, Finding};
 
+use crate::call::Call;
 use crate::session::{Session, SessionBuilder};
-use crate::tool::Call;
 
 /// Checks the declarations behind a list of calls. The [module](self) has an example.
 #[derive(Clone, Debug)]

@@ -6,11 +6,11 @@ use std::fmt::Debug;
 use super::advice::{Suspect, advise};
 use super::stepper::{Move, Run, Schedule, WHOLE};
 use super::{Checker, Coverage, Finding};
+use crate::call::{Call, Outcome};
 use crate::error::BuildError;
 use crate::order::Access;
 use crate::session::Plan;
 use crate::terminal::{label, plain};
-use crate::tool::{Call, Outcome};
 
 const SERIAL: &Schedule = &Schedule::Moves(Vec::new());
 /// Random schedules find what takes more than one switch between two calls.

@@ -10,11 +10,12 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use crate::call::{Call, Outcome};
 use crate::contain::{BoxFuture, lock};
 use crate::error::BuildError;
 use crate::registry::Registry;
 use crate::session::{CallHandle, Plan, Session, SessionBuilder};
-use crate::tool::{Call, Invocation, Outcome, Returned, State, Tool, Verdict, Work};
+use crate::tool::{Invocation, Returned, State, Tool, Verdict, Work};
 
 /// A call that has not woken after this long on the paused clock waits for another, or for I/O.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -6,9 +6,9 @@ mod text;
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use crate::call::Status;
 use crate::session::{Event, EventKind};
 use crate::terminal::label;
-use crate::tool::Status;
 
 /// A bar for each call, built from a session's [events](crate::Session::events). It displays as
 /// text for a terminal.

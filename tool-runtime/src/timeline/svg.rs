@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use super::{Row, Timeline, brief};
-use crate::tool::Status;
+use crate::call::Status;
 
 const WIDTH: f64 = 960.0;
 const BARS_LEFT: f64 = 372.0;

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Invocation, Output, Returned, State, Tool, Verdict, Work, error_text};
+use super::Tool;
+use super::invocation::{CallHandle, Invocation, Returned, Verdict, Work};
+use super::state::State;
 use crate::arguments::Schema;
+use crate::call::{Output, error_text};
 use crate::contain::BoxFuture;
-use crate::{BuildError, CallHandle};
+use crate::error::BuildError;
 
 type Function = dyn Fn(Value, CallHandle) -> BoxFuture<'static, Returned> + Send + Sync;
 

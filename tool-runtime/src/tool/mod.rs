@@ -1,10 +1,8 @@
-//! A tool, a call to it, and what comes of the call.
+//! A tool: its schema, the rules that classify its calls, and its function.
 
-mod call;
 mod dynamic;
+mod invocation;
 mod name;
-mod outcome;
-mod output;
 mod state;
 
 use std::fmt::{self, Display};
@@ -14,20 +12,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use call::Call;
-pub(crate) use call::Withheld;
+pub(crate) use invocation::{Invocation, Returned};
+pub use invocation::{Verdict, Work};
 pub(crate) use name::{alias, is_portable};
-pub use outcome::{Outcome, Status};
-pub(crate) use output::error_text;
-pub use output::{Image, Output};
 pub use state::State;
 pub(crate) use state::Type;
 
 use crate::arguments::{Schema, Source};
-use crate::contain::{BoxFuture, contain};
 use crate::error::BuildError;
 use crate::order::{Access, Division};
-use crate::session::CallHandle;
 
 /// A function that a model can call, with its schema and its claims.
 ///
@@ -69,53 +62,6 @@ pub(crate) enum Rule<T> {
 pub(crate) struct Group {
     pub(crate) name: &'static str,
     pub(crate) division: Option<Division>,
-}
-
-/// Validated arguments, bound to the function that takes them.
-pub(crate) trait Invocation: Send {
-    /// Evaluates the attribute's expressions.
-    fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation>;
-
-    /// Prepares the function's work, none of which runs yet.
-    fn start(self: Box<Self>, call: CallHandle) -> Work;
-}
-
-/// What a tool gives back: its result, or the account of its failure.
-pub(crate) type Returned = Result<Output, Output>;
-
-/// The body of a call.
-pub enum Work {
-    /// Polled on the runtime.
-    Async(BoxFuture<'static, Returned>),
-    /// Run on the blocking pool.
-    Blocking(Box<dyn FnOnce() -> Returned + Send>),
-}
-
-/// What is decided about a call from its arguments. Where a rule panics, doubt means waiting.
-#[derive(Debug)]
-pub struct Verdict {
-    pub(crate) access: Access,
-    pub(crate) approval: bool,
-    pub(crate) objections: Vec<String>,
-}
-
-impl Verdict {
-    /// Decides the claims.
-    pub fn access(&mut self, rule: impl FnOnce() -> Access) {
-        self.access = contain(rule).unwrap_or_else(|_| Access::exclusive());
-    }
-
-    /// Decides whether the call needs approval.
-    pub fn approval(&mut self, rule: impl FnOnce() -> bool) {
-        self.approval = contain(rule).unwrap_or(true);
-    }
-
-    /// Applies a check that the schema cannot express.
-    pub fn check(&mut self, rule: impl FnOnce() -> Result<(), String>) {
-        let checked =
-            contain(rule).unwrap_or_else(|panic| Err(format!("the check of the arguments panicked: {panic}")));
-        self.objections.extend(checked.err());
-    }
 }
 
 impl Tool {
@@ -267,11 +213,5 @@ impl Tool {
 impl fmt::Debug for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tool").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Work {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self, Self::Async(_)) { "Async" } else { "Blocking" })
     }
 }

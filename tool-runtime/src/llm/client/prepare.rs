@@ -27,7 +27,7 @@ impl Client {
                 reqwest::Client::builder().user_agent(agent).redirect(policy).connect_timeout(self.connect_timeout);
             builder
                 .build()
-                .map_err(|error| crate::tool::error_text(error.to_string(), std::error::Error::source(&error)))
+                .map_err(|error| crate::call::error_text(error.to_string(), std::error::Error::source(&error)))
         };
         self.http.get_or_init(build).as_ref().map_err(|reason| Error::invalid_request(reason.clone()))
     }

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{Codec, Exchange, Reader, Replayed, append, items, merged, object, replay, string, take, take_string};
+use crate::call::Status;
 use crate::llm::draft::{Draft, Kind, Piece};
 use crate::llm::response::Wire;
 use crate::llm::{Error, Format, Request, Role, StopReason, ToolChoice, Usage, strict};
 use crate::registry::Registry;
-use crate::tool::{Status, alias};
+use crate::tool::alias;
 
 pub(crate) static CODEC: Codec = Codec {
     name: "anthropic",

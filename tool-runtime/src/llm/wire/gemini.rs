@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use super::{
     Codec, Exchange, Reader, Replayed, append, count, items, merged, object, replay, string, take, take_string,
 };
+use crate::call::{Image, Status};
 use crate::llm::draft::{Draft, Kind};
 use crate::llm::response::Wire;
 use crate::llm::{Error, Format, Message, Request, Role, StopReason, ToolChoice, Usage, dialect};
 use crate::registry::Registry;
-use crate::tool::{Image, Status, alias};
+use crate::tool::alias;
 
 pub(crate) static CODEC: Codec = Codec {
     name: "gemini",

@@ -12,8 +12,9 @@ use serde_json::Value;
 use super::draft::Draft;
 use super::response::{Part, Wire};
 use super::{Error, Format, Message, Request};
+use crate::call::{Image, Status};
 use crate::registry::Registry;
-use crate::tool::{Image, Status, alias, is_portable};
+use crate::tool::{alias, is_portable};
 
 /// All that differs between formats.
 pub(super) struct Codec {

@@ -4,7 +4,8 @@ use std::fmt;
 
 use smol_str::SmolStr;
 
-use super::{Call, Image, Output};
+use super::output::{Image, Output};
+use super::request::Call;
 use crate::arguments::Repair;
 
 /// How a call ended: it ran, it was cut short, or it never ran.
