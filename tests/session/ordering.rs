@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use tool_runtime::{Call, Execution, Registry, Session, SessionBuilder, Status, Tool, tool};
+use tool_runtime::{Call, Claim, Execution, Registry, Session, SessionBuilder, Status, Tool, tool};
 
 use crate::support::*;
 
@@ -226,6 +226,34 @@ async fn a_path_in_a_group_of_keys_claims_all_of_it() {
     let session = own(true).build().unwrap();
     assert_eq!(starts(&session, [call("row", json!({ "id": 1 })), hold("r:rows/2", 1)]).await, [0, 10]);
     assert_eq!(starts(&session, [call("touch", json!({ "path": "a" })), hold("r:fs/b", 1)]).await, [0, 0]);
+}
+
+/// Claim a document by steps such as `key:tenant path:a/b`.
+#[tool(access = steps.split(' ').fold(if write { Claim::write("docs") } else { Claim::read("docs") }, narrow))]
+async fn document(write: bool, steps: &str) {
+    sleep(10).await;
+}
+
+fn narrow(claim: Claim, step: &str) -> Claim {
+    step.strip_prefix("key:").map_or_else(|| claim.clone().path(&step[5..]), |key| claim.clone().key(key))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_and_a_path_conflict_where_no_tool_says_how_their_group_is_divided() {
+    let session = own(true).build().unwrap();
+    let cases = [
+        ((true, "key:notes/a.txt"), (false, "path:notes/a.txt"), 10),
+        ((false, "key:A.txt"), (true, "path:./a.txt"), 10),
+        ((true, "path:a"), (true, "key:b"), 10),
+        ((true, "key:t key:a/b"), (false, "key:t path:a/b"), 10),
+        ((false, "key:a"), (false, "path:a"), 0),
+        ((true, "key:t key:a"), (true, "key:u path:a"), 0),
+        ((true, "key:a"), (true, "key:b"), 0),
+    ];
+    for (first, second, start) in cases {
+        let calls = [first, second].map(|(write, steps)| call("document", json!({ "write": write, "steps": steps })));
+        assert_eq!(starts(&session, calls).await, [0, start], "{first:?}, {second:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

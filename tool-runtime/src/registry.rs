@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
@@ -128,8 +128,8 @@ impl Registry {
         let find = |name: &str| {
             self.get(name).map(Tool::name).ok_or_else(|| BuildError::UnknownTool { tool: name.to_owned() })
         };
-        let names = names.into_iter().map(|name| find(name.as_ref())).collect::<Result<Vec<_>, _>>()?;
-        self.filter(|tool| names.contains(&tool.name()))
+        let names = names.into_iter().map(|name| find(name.as_ref())).collect::<Result<HashSet<_>, _>>()?;
+        self.filter(|tool| names.contains(tool.name()))
     }
 
     #[inline]

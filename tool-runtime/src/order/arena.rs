@@ -23,6 +23,7 @@ impl Key {
     }
 }
 
+#[cfg_attr(test, derive(Clone))]
 pub(super) struct Arena<T>(Slab<T>);
 
 impl<T> Arena<T> {
@@ -52,6 +53,12 @@ impl<T> Arena<T> {
         self.0.remove(key.index())
     }
 
+    #[inline]
+    pub(super) fn get(&self, key: Key) -> Option<&T> {
+        self.0.get(key.index())
+    }
+
+    #[inline]
     pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         self.0.get_mut(key.index())
     }

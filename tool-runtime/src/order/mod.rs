@@ -7,15 +7,19 @@
 
 mod access;
 mod arena;
+mod claim;
 mod marks;
 mod mode;
 mod path;
 mod queue;
+mod segment;
 #[cfg(test)]
 mod tests;
+mod tree;
 
-pub(crate) use access::Division;
-pub use access::{Access, Claim};
+pub use access::Access;
+pub use claim::Claim;
 pub(crate) use marks::Marks;
 pub(crate) use path::Root;
-pub(crate) use queue::{Order, Ticket};
+pub(crate) use queue::{Order, Ticket, Tickets};
+pub(crate) use segment::Division;

@@ -5,13 +5,15 @@ use std::path::Path;
 use smol_str::{SmolStr, StrExt};
 use unicode_normalization::UnicodeNormalization;
 
+use super::segment::Segment;
+
 /// A deeper path claims its ancestor at this depth, which bounds the cost of a claim.
 const MAX_DEPTH: usize = 128;
 
 /// A path in the form in which it is compared.
 pub(super) struct Folded {
     pub(super) absolute: bool,
-    pub(super) segments: Vec<SmolStr>,
+    pub(super) segments: Vec<Segment>,
 }
 
 /// Returns `None` for a path that could lead anywhere.
@@ -26,7 +28,7 @@ pub(super) fn fold(path: &Path) -> Option<Folded> {
         [drive, b':', ..] => drive.is_ascii_alphabetic(),
         _ => false,
     };
-    let segments = segments().take(MAX_DEPTH).map(fold_segment).collect();
+    let segments = segments().take(MAX_DEPTH).map(fold_segment).map(Segment::Path).collect();
     Some(Folded { absolute, segments })
 }
 
@@ -43,7 +45,7 @@ fn fold_segment(segment: &str) -> SmolStr {
 #[derive(Debug)]
 pub(crate) struct Root {
     pub(super) group: String,
-    pub(super) segments: Vec<SmolStr>,
+    pub(super) segments: Vec<Segment>,
 }
 
 impl Root {

@@ -1,42 +1,55 @@
 //! The queues of locks on each node, and the calls that they hold back.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
+use std::ops::{Index, IndexMut};
 
-use foldhash::HashMap;
+use smallvec::SmallVec;
 
-use super::access::{Access, Claim, Segment};
+use super::access::Access;
 use super::arena::{Arena, Key};
-use super::mode::{Mode, locks};
+use super::mode::{Mode, Modes, for_each_lock};
+use super::segment::Resource;
+use super::tree::{ROOT, Tree};
 
-/// The node of everything, which is never removed.
-const ROOT: Key = Key::FIRST;
-
-/// A call's place in an [`Order`]. Tickets compare in call order, and are never reused.
+/// A call in an [`Order`]. Tickets compare in call order, and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
-    sequence: u64,
+    number: u64,
     slot: Key,
 }
 
+impl Ticket {
+    #[inline]
+    pub(crate) fn number(self) -> u64 {
+        self.number
+    }
+}
+
+/// A list of calls, which is mostly short.
+pub(crate) type Tickets = SmallVec<[Ticket; 2]>;
+
 /// The calls that have not ended, each with a `T`.
+#[cfg_attr(test, derive(Clone))]
 pub(crate) struct Order<T> {
     calls: Arena<Entry<T>>,
     locks: Arena<Lock>,
     /// Apart from the root, a node exists only while it has a lock.
-    nodes: Arena<Node>,
-    children: HashMap<(Key, Segment), Key>,
-    next_sequence: u64,
+    nodes: Tree<Node>,
 }
 
+#[cfg_attr(test, derive(Clone))]
 struct Entry<T> {
     value: T,
-    sequence: u64,
+    number: u64,
     /// The number of its locks that are not granted. The call is free at zero.
-    waits: usize,
+    waits: u32,
     /// Its latest lock; the others follow through [`Lock::sibling`].
     locks: Option<Key>,
 }
 
+/// A call has at most one lock for each node and mode.
+#[derive(Clone, Copy)]
 struct Lock {
     owner: Ticket,
     node: Key,
@@ -46,11 +59,11 @@ struct Lock {
     sibling: Option<Key>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Node {
-    /// Its key in [`Order::children`].
-    name: Option<(Key, Segment)>,
-    queues: [Queue; 4],
+    queues: [Queue; Mode::ALL.len()],
+    /// The modes whose queues are not empty.
+    used: Modes,
 }
 
 /// The locks of one mode on one node, as a linked list in call order.
@@ -64,125 +77,134 @@ struct Queue {
 }
 
 impl<T> Order<T> {
-    /// The room for calls and locks that an order keeps when it is empty.
-    const SPARE: usize = 2;
+    /// The room for locks that an empty order keeps: enough for one call with a key.
+    const SPARE: usize = 3;
 
     pub(crate) fn new() -> Self {
-        let mut nodes = Arena::with_capacity(Self::SPARE);
-        nodes.insert(Node::default());
         Self {
-            calls: Arena::with_capacity(Self::SPARE),
+            calls: Arena::with_capacity(1),
             locks: Arena::with_capacity(Self::SPARE),
-            nodes,
-            children: HashMap::default(),
-            next_sequence: 0,
+            nodes: Tree::with_capacity(Self::SPARE),
         }
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.calls.is_empty()
     }
 
     /// Returns `None` once the call has been removed.
-    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
-        let entry = self.calls.get_mut(ticket.slot)?;
-        (entry.sequence == ticket.sequence).then_some(&mut entry.value)
+    #[inline]
+    pub(crate) fn get(&self, ticket: Ticket) -> Option<&T> {
+        self.calls.get(ticket.slot).filter(|entry| entry.number == ticket.number).map(|entry| &entry.value)
     }
 
-    /// Adds a call after all others, and says whether it is free to start.
-    pub(crate) fn push(&mut self, access: &Access, value: T) -> (Ticket, bool) {
-        let owner = Ticket { sequence: self.next_sequence, slot: self.calls.vacant_key() };
-        self.next_sequence += 1;
-        let mut entry = Entry { value, sequence: owner.sequence, waits: 0, locks: None };
-        let mut node = ROOT;
-        for (path, mode) in locks(access) {
-            node = path.last().map_or(ROOT, |segment| self.child(node, segment));
+    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
+        self.get(ticket).is_some().then(|| &mut self[ticket])
+    }
+
+    /// Adds a call after all others, whose numbers are less, and says whether it is free to start.
+    #[inline]
+    pub(crate) fn push(&mut self, number: u64, value: T, access: &Access) -> (Ticket, bool) {
+        let owner = Ticket { number, slot: self.calls.vacant_key() };
+        let (mut waits, mut latest, mut node) = (0, None, ROOT);
+        for_each_lock(access, |path, mode| {
+            node = path.last().map_or(ROOT, |segment| self.nodes.make_child(node, segment));
             let previous = self.nodes[node].queues[mode as usize].last;
             if previous.is_some_and(|lock| self.locks[lock].owner == owner) {
-                continue;
+                return;
             }
             let excluded = self.is_excluded(node, mode, owner);
-            let sibling = entry.locks;
-            let lock = Some(self.locks.insert(Lock { owner, node, mode, previous, next: None, sibling }));
-            entry.locks = lock;
-            let queue = &mut self.nodes[node].queues[mode as usize];
+            latest = Some(self.locks.insert(Lock { owner, node, mode, previous, next: None, sibling: latest }));
+            let Node { queues, used } = &mut self.nodes[node];
+            let queue = &mut queues[mode as usize];
+            used.insert(mode);
             match previous {
-                Some(previous) => self.locks[previous].next = lock,
-                None => queue.first = lock,
+                Some(previous) => self.locks[previous].next = latest,
+                None => queue.first = latest,
             }
-            queue.last = lock;
+            queue.last = latest;
             if excluded {
-                queue.waiting = queue.waiting.or(lock);
-                entry.waits += 1;
+                queue.waiting = queue.waiting.or(latest);
+                waits += 1;
             }
-        }
-        let free = entry.waits == 0;
-        self.calls.insert(entry);
-        (owner, free)
+        });
+        self.calls.insert(Entry { value, number, waits, locks: latest });
+        (owner, waits == 0)
     }
 
     /// Removes a call, free or not, and appends the calls that this frees, in call order.
-    pub(crate) fn remove(&mut self, ticket: Ticket, freed: &mut Vec<Ticket>) -> T {
+    #[inline]
+    pub(crate) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) -> T {
         let entry = self.calls.remove(ticket.slot);
-        debug_assert_eq!(entry.sequence, ticket.sequence);
+        debug_assert_eq!(entry.number, ticket.number);
         let already = freed.len();
         let mut next = entry.locks;
         while let Some(key) = next {
             let lock = self.unlink(key);
             next = lock.sibling;
-            if self.nodes[lock.node].queues.iter().any(|queue| queue.first.is_some()) {
+            if !self.nodes[lock.node].used.is_empty() {
                 self.grant(lock.node, freed);
-            } else if let Some(name) = self.nodes[lock.node].name.take() {
-                self.children.remove(&name);
+            } else if lock.node != ROOT {
                 self.nodes.remove(lock.node);
             }
         }
         freed[already..].sort_unstable();
-        if self.calls.is_empty() && self.locks.capacity().max(self.children.capacity()) > 3 {
-            *self = Self { next_sequence: self.next_sequence, ..Self::new() };
+        // Nodes never outnumber the locks, so these two show whether anything has grown.
+        if self.calls.is_empty() && (self.calls.capacity() > 1 || self.locks.capacity() > Self::SPARE) {
+            *self = Self::new();
         }
         entry.value
     }
 
     /// The latest `limit` calls that a new call would wait for, in call order, each with the
     /// widest resource on which the two meet.
-    pub(crate) fn blockers(&self, access: &Access, limit: usize) -> Vec<(&T, String)> {
-        let mut found = BTreeMap::new();
-        let mut node = Some(ROOT);
-        for (path, mode) in locks(access) {
-            node = path.last().map_or(Some(ROOT), |segment| self.children.get(&(node?, segment.clone())).copied());
-            let Some(node) = node else { continue };
-            for &other in mode.excludes() {
-                let last = self.nodes[node].queues[other as usize].last;
-                for lock in std::iter::successors(last, |&lock| self.locks[lock].previous).take(limit) {
-                    found.entry(self.locks[lock].owner).or_insert(path);
+    pub(crate) fn blockers<'a>(&self, access: &'a Access, limit: usize) -> Vec<(Ticket, Resource<'a>)> {
+        let (mut found, mut node) = (BTreeMap::new(), None);
+        for_each_lock(access, |path, mode| {
+            node = path.last().map_or(Some(ROOT), |segment| self.nodes.child(node?, segment));
+            for queue in node.into_iter().flat_map(|node| self.excluding(node, mode)) {
+                for lock in successors(queue.last, |&lock| self.locks[lock].previous).take(limit) {
+                    found.entry(self.locks[lock].owner).or_insert(Resource(path));
                 }
             }
-        }
+        });
         let surplus = found.len().saturating_sub(limit);
-        let describe = |(ticket, path): (Ticket, &[Segment])| {
-            (&self.calls[ticket.slot].value, Claim::on(false, path.to_vec()).resource())
-        };
-        found.into_iter().skip(surplus).map(describe).collect()
+        found.into_iter().skip(surplus).collect()
     }
 
-    fn child(&mut self, parent: Key, segment: &Segment) -> Key {
-        *self
-            .children
-            .entry((parent, segment.clone()))
-            .or_insert_with_key(|name| self.nodes.insert(Node { name: Some(name.clone()), ..Node::default() }))
+    /// The calls that wait for a free call, in call order. Each queue is followed for as long as
+    /// `goes_on` accepts its calls.
+    pub(crate) fn behind(&self, ticket: Ticket, goes_on: impl Fn(Ticket, &T) -> bool) -> Vec<Ticket> {
+        let own = successors(self.calls[ticket.slot].locks, |&lock| self.locks[lock].sibling);
+        let queues = own.flat_map(|lock| self.excluding(self.locks[lock].node, self.locks[lock].mode));
+        let mut found = Vec::from_iter(queues.flat_map(|queue| {
+            let owners = successors(queue.first, |&lock| self.locks[lock].next).map(|lock| self.locks[lock].owner);
+            owners.filter(|&owner| owner != ticket).take_while(|&owner| goes_on(owner, &self[owner]))
+        }));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The queues of `node` that have locks which exclude `mode`.
+    #[inline]
+    fn excluding(&self, node: Key, mode: Mode) -> impl Iterator<Item = &Queue> {
+        let Node { queues, used } = &self.nodes[node];
+        used.and(mode.excludes()).iter().map(|other| &queues[other as usize])
     }
 
     /// Whether a call earlier than `owner` has a lock on `node` that excludes `mode`.
+    #[inline]
     fn is_excluded(&self, node: Key, mode: Mode, owner: Ticket) -> bool {
-        let queues = &self.nodes[node].queues;
-        let mut earliest = mode.excludes().iter().filter_map(|&other| queues[other as usize].first);
-        earliest.any(|lock| self.locks[lock].owner < owner)
+        self.excluding(node, mode).filter_map(|queue| queue.first).any(|lock| self.locks[lock].owner < owner)
     }
 
+    #[inline]
     fn unlink(&mut self, key: Key) -> Lock {
         let lock = self.locks.remove(key);
-        let queue = &mut self.nodes[lock.node].queues[lock.mode as usize];
+        let Node { queues, used } = &mut self.nodes[lock.node];
+        let queue = &mut queues[lock.mode as usize];
         match lock.previous {
             Some(previous) => self.locks[previous].next = lock.next,
             None => queue.first = lock.next,
@@ -194,12 +216,15 @@ impl<T> Order<T> {
         if queue.waiting == Some(key) {
             queue.waiting = lock.next;
         }
+        if queue.first.is_none() {
+            used.remove(lock.mode);
+        }
         lock
     }
 
     /// Grants the locks on `node` that nothing excludes any more.
-    fn grant(&mut self, node: Key, freed: &mut Vec<Ticket>) {
-        for mode in Mode::ALL {
+    fn grant(&mut self, node: Key, freed: &mut Tickets) {
+        for mode in self.nodes[node].used.iter() {
             while let Some(lock) = self.nodes[node].queues[mode as usize].waiting {
                 let Lock { owner, next, .. } = self.locks[lock];
                 if self.is_excluded(node, mode, owner) {
@@ -215,5 +240,24 @@ impl<T> Order<T> {
                 }
             }
         }
+    }
+}
+
+/// For a call that is known to be in the order.
+impl<T> Index<Ticket> for Order<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, ticket: Ticket) -> &T {
+        debug_assert_eq!(self.calls[ticket.slot].number, ticket.number);
+        &self.calls[ticket.slot].value
+    }
+}
+
+impl<T> IndexMut<Ticket> for Order<T> {
+    #[inline]
+    fn index_mut(&mut self, ticket: Ticket) -> &mut T {
+        debug_assert_eq!(self.calls[ticket.slot].number, ticket.number);
+        &mut self.calls[ticket.slot].value
     }
 }

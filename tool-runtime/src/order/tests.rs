@@ -8,17 +8,22 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+/// Two claims are apart only where they first differ in two keys, or in two names of a path.
 fn conflict(a: &Access, b: &Access) -> bool {
-    let meet =
-        |a: &Claim, b: &Claim| (a.write || b.write) && (a.node.starts_with(&b.node) || b.node.starts_with(&a.node));
+    let meet = |a: &Claim, b: &Claim| {
+        let fork = a.node.iter().zip(&b.node).find(|(a, b)| a != b);
+        (a.write || b.write) && fork.is_none_or(|(a, b)| a.division() != b.division())
+    };
     *a == Access::exclusive()
         || *b == Access::exclusive()
         || a.claims().iter().any(|a| b.claims().iter().any(|b| meet(a, b)))
 }
 
 fn access() -> impl Strategy<Value = Access> {
-    let claim = (any::<bool>(), "[gh]", prop::collection::vec("[ab]", 0..3)).prop_map(|(write, group, path)| {
-        if write { Claim::write(group) } else { Claim::read(group) }.path(path.join("/"))
+    let steps = prop::collection::vec((prop::bool::weighted(0.2), "[ab]"), 0..3);
+    let claim = (any::<bool>(), "[gh]", steps).prop_map(|(write, group, steps)| {
+        let group = if write { Claim::write(group) } else { Claim::read(group) };
+        steps.into_iter().fold(group, |claim, (is_key, name)| if is_key { claim.key(name) } else { claim.path(name) })
     });
     prop_oneof![
         1 => Just(Access::exclusive()),
@@ -55,17 +60,17 @@ proptest! {
     #[test]
     fn a_call_is_free_exactly_when_no_earlier_call_conflicts(steps in prop::collection::vec(step(), 1..80)) {
         let mut order = Order::new();
-        let mut live: Vec<(Ticket, Access, usize)> = Vec::new();
+        let mut live: Vec<(Ticket, Access, u64)> = Vec::new();
         let mut running = Vec::new();
-        for (number, step) in steps.into_iter().enumerate() {
+        for (number, step) in (0..).zip(steps) {
             let leaving = match step {
                 Step::Submit(access) => {
                     let expected: Vec<_> = live.iter().filter(|c| conflict(&c.1, &access)).map(|c| c.2).collect();
                     for limit in [2, usize::MAX] {
-                        let found: Vec<_> = order.blockers(&access, limit).iter().map(|b| *b.0).collect();
+                        let found: Vec<_> = order.blockers(&access, limit).iter().map(|b| b.0.number()).collect();
                         prop_assert_eq!(found, &expected[expected.len().saturating_sub(limit)..]);
                     }
-                    let (ticket, free) = order.push(&access, number);
+                    let (ticket, free) = order.push(number, (), &access);
                     running.extend(free.then_some(ticket));
                     live.push((ticket, access, number));
                     None
@@ -74,9 +79,9 @@ proptest! {
                 Step::Cancel(index) => (!live.is_empty()).then(|| index.get(&live).0),
             };
             if let Some(ticket) = leaving {
-                let mut freed = Vec::new();
+                let mut freed = Tickets::new();
                 order.remove(ticket, &mut freed);
-                prop_assert!(freed.is_sorted() && order.get_mut(ticket).is_none());
+                prop_assert!(freed.is_sorted() && order.get(ticket).is_none());
                 live.retain(|call| call.0 != ticket);
                 running.retain(|&other| other != ticket);
                 running.extend(freed);
@@ -86,6 +91,10 @@ proptest! {
             let expected: Vec<_> = (0..live.len()).filter(free).map(|n| live[n].0).collect();
             prop_assert_eq!(&running, &expected);
             prop_assert_eq!(order.is_empty(), live.is_empty());
+            for (ticket, access, _) in live.iter().filter(|call| running.contains(&call.0)) {
+                let behind = live.iter().filter(|later| later.0 > *ticket && conflict(access, &later.1));
+                prop_assert_eq!(order.behind(*ticket, |_, ()| true), Vec::from_iter(behind.map(|later| later.0)));
+            }
         }
     }
 
@@ -95,9 +104,13 @@ proptest! {
         probe in access(),
     ) {
         let mut marks = Marks::default();
-        marked.iter().for_each(|(access, mark)| marks.insert(access, mark));
+        marked.iter().for_each(|(access, mark)| marks.insert(access, *mark));
         let expected = marked.iter().filter(|m| conflict(&m.0, &probe)).map(|m| &m.1).min();
         prop_assert_eq!(marks.conflict(&probe), expected);
+        for claim in probe.claims() {
+            let covered = marked.iter().flat_map(|m| m.0.claims()).any(|held| held.covers(claim));
+            prop_assert_eq!(marks.covers(claim), covered);
+        }
     }
 }
 

@@ -98,7 +98,9 @@ impl Session {
         }
         let parent = self.parent()?;
         let (name, held) = (parent.tool().name(), parent.access());
-        if let Some(claim) = access.claims().iter().find(|claim| !held.covers(claim)) {
+        let mut claims = crate::order::Marks::default();
+        claims.insert(held, ());
+        if let Some(claim) = access.claims().iter().find(|claim| !claims.covers(claim)) {
             return Some(format!(
                 "`{}` needs to {claim}, but it runs under `{name}`, which holds: {held}",
                 tool.name()

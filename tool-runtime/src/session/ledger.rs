@@ -66,7 +66,7 @@ impl Ledger {
 
     /// Has the later calls that conflict with `access` skipped.
     pub(super) fn mark_fault(&mut self, index: usize, access: &Access, text: Arc<str>) {
-        self.faults.get_or_insert_default().insert(access, &(index, text));
+        self.faults.get_or_insert_default().insert(access, (index, text));
     }
 
     /// The text for the call at `index`, if it is to be skipped.

@@ -40,13 +40,14 @@ impl Session {
     /// ```
     pub fn plan(&self, calls: impl IntoIterator<Item = Call>) -> Plan {
         let mut order = Order::new();
-        let planned = calls.into_iter().enumerate().map(|(index, mut call)| match self.admit(&mut call, None, None) {
+        let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None, None) {
             Ok(admitted) => {
                 discard(admitted.job);
                 let access = self.config().execution.ordering(&admitted.access);
                 let blockers = order.blockers(access, usize::MAX).into_iter();
-                let waits_for = blockers.map(|(&index, resource)| (index, resource)).collect();
-                order.push(access, index);
+                let waits_for =
+                    blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();
+                order.push(index, (), access);
                 PlannedCall { call, access: Ok(admitted.access), waits_for }
             }
             Err((status, text)) => {

@@ -15,7 +15,7 @@ use super::wording::{self, Answer};
 use super::{CallHandle, EventKind};
 use crate::arguments::Repair;
 use crate::call::{Call, Outcome, Status};
-use crate::order::{Access, Order, Ticket};
+use crate::order::{Access, Order, Ticket, Tickets};
 
 /// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
 const BEHIND: usize = 32;
@@ -25,6 +25,7 @@ pub(super) struct Scheduler {
     slots: Slots,
     turns: Slab<Ledger>,
     next_turn: u64,
+    submitted: u64,
     /// A child session whose parent is done. Its turns are cancelled from the start.
     closed: bool,
     /// Somebody is starting calls. Only one does at a time, which keeps their order.
@@ -80,6 +81,7 @@ impl Scheduler {
             slots: Slots::new(config),
             turns: Slab::with_capacity(1),
             next_turn: 0,
+            submitted: 0,
             closed: false,
             starting: false,
             runtime: None,
@@ -113,11 +115,17 @@ impl Scheduler {
     pub(super) fn submit(&mut self, call: CallHandle, job: Job, repairs: Vec<Repair>) {
         let access = call.0.session.config().execution.ordering(call.access());
         call.0.trail.emit(|| {
-            let behind = self.order.blockers(access, BEHIND).iter().map(|(entry, _)| entry.call.0.number).collect();
+            let behind = self
+                .order
+                .blockers(access, BEHIND)
+                .iter()
+                .map(|(ticket, _)| self.order[*ticket].call.0.number)
+                .collect();
             EventKind::Queued { access: call.access().clone(), behind }
         });
         let entry = Entry { call: call.clone(), job: Some(job), repairs, stage: Stage::Blocked, after: None };
-        let (ticket, free) = self.order.push(access, entry);
+        self.submitted += 1;
+        let (ticket, free) = self.order.push(self.submitted, entry, access);
         let ledger = &mut self.turns[call.0.seat.turn.slot];
         ledger.lines.push(Line::Open(ticket));
         ledger.open += 1;
@@ -167,11 +175,10 @@ impl Scheduler {
 
     /// Answers a call that keeps its claims, because its work cannot be stopped.
     pub(super) fn answer_early(&mut self, ticket: Ticket, answer: Answer) {
-        let turn = self.entry(ticket).call.0.seat.turn;
         self.answer(ticket, answer);
         // Calls are otherwise skipped as they become free, which these may never do.
-        for later in self.ledger(turn).map(|ledger| ledger.tickets()).unwrap_or_default() {
-            if self.order.get_mut(later).is_some_and(|entry| entry.stage == Stage::Blocked) && self.skip(later) {
+        for later in self.order.behind(ticket, |_, _| true) {
+            if self.order.get(later).is_some() && self.skip(later) {
                 self.end(later, None);
             }
         }
@@ -183,7 +190,7 @@ impl Scheduler {
         if let Some(answer) = answer {
             self.answer(ticket, answer);
         }
-        let mut freed = Vec::new();
+        let mut freed = Tickets::new();
         let number = self.release(ticket, &mut freed);
         if !freed.is_empty() {
             self.move_on(freed, number);
@@ -191,7 +198,7 @@ impl Scheduler {
     }
 
     /// Skips or sets free the calls that waited for the call with this `number`.
-    fn move_on(&mut self, mut freed: Vec<Ticket>, number: u64) {
+    fn move_on(&mut self, mut freed: Tickets, number: u64) {
         let mut ready = Vec::new();
         while let Some(ticket) = freed.pop() {
             if self.skip(ticket) {
@@ -347,7 +354,7 @@ impl Scheduler {
 
     /// Takes an answered call out of the order, and returns its number.
     #[inline]
-    fn release(&mut self, ticket: Ticket, freed: &mut Vec<Ticket>) -> u64 {
+    fn release(&mut self, ticket: Ticket, freed: &mut Tickets) -> u64 {
         let Entry { call, job, stage, .. } = self.order.remove(ticket, freed);
         let number = call.0.number;
         call.set_released();

@@ -51,7 +51,7 @@ fn missing_claim(suspect: &Suspect<'_>, other: &Suspect<'_>) -> Option<String> {
     let arguments: serde_json::Map<_, _> = serde_json::from_str(suspect.call.arguments()).ok()?;
     other.access.claims().iter().find_map(|claim| {
         let group = claim.group().filter(|&group| suspect.access.claims().iter().any(|own| own.group() == Some(group)))?;
-        let method = if claim.division? == Division::Key { "key" } else { "path" };
+        let method = if claim.division()? == Division::Key { "key" } else { "path" };
         let (parameter, _) = arguments.iter().find(|(_, value)| {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             let named = if method == "key" { Claim::read(group).key(value) } else { Claim::read(group).path(value) };
