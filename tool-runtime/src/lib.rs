@@ -46,6 +46,7 @@ pub mod llm;
 pub mod mcp;
 mod order;
 mod registry;
+mod schedule;
 #[cfg(any(feature = "http", feature = "mcp"))]
 mod secrets;
 mod session;

@@ -1,0 +1,178 @@
+//! All that can happen to the machine.
+
+use std::any::TypeId;
+
+use super::action::{Action, Reason};
+use super::machine::{Begun, Call, Ending, Machine, Request};
+use super::phase::{Phase, Step};
+use super::turn::{Position, Turn, TurnId};
+use crate::order::{Access, Ticket, Tickets};
+
+/// Inputs about turns.
+impl<U> Machine<U> {
+    /// In a `streaming` turn, calls that are not read-only wait for [`Self::end_stream`].
+    #[inline]
+    pub(crate) fn open(&mut self, streaming: bool) -> TurnId {
+        self.opened += 1;
+        TurnId { serial: self.opened, slot: self.turns.insert(Turn::new(self.opened, streaming, self.closed)) }
+    }
+
+    /// The turn's message has ended well.
+    pub(crate) fn end_stream(&mut self, turn: TurnId) {
+        self.turns[turn.slot].streaming = false;
+        self.updates.share(turn);
+        for ticket in self.turns[turn.slot].tickets.clone() {
+            if self.phase(ticket) == Some(Phase::Held) {
+                self.proceed(ticket);
+            }
+        }
+    }
+
+    /// Does nothing once the turn is gone.
+    pub(crate) fn cancel(&mut self, turn: TurnId) {
+        let Some(record) = self.turn(turn).filter(|record| !record.cancelled) else { return };
+        let (tickets, mut freed) = (record.tickets.clone(), Tickets::new());
+        self.turns[turn.slot].cancelled = true;
+        for ticket in tickets {
+            match self.phase(ticket) {
+                None | Some(Phase::Lingering(_)) => {}
+                Some(Phase::Busy(_)) => self.actions.push_back(Action::Interrupt(self.calls[ticket].position)),
+                Some(_) => self.withdraw(ticket, Reason::Cancelled, &mut freed),
+            }
+        }
+        self.advance(freed);
+    }
+
+    /// Cancels all turns, now and in future.
+    pub(crate) fn close(&mut self) {
+        self.closed = true;
+        let turns = Vec::from_iter(self.turns.iter().map(|(slot, turn)| TurnId { serial: turn.serial, slot }));
+        turns.into_iter().for_each(|turn| self.cancel(turn));
+    }
+
+    /// Nobody will collect the turn's outcomes.
+    pub(crate) fn drop_turn(&mut self, turn: TurnId) {
+        self.cancel(turn);
+        self.turns[turn.slot].dropped = true;
+        self.sweep(turn);
+    }
+
+    /// Ends the turn if each of its calls is answered, and says whether it did.
+    #[inline]
+    pub(crate) fn finish(&mut self, turn: TurnId) -> bool {
+        let answered = self.is_answered(turn);
+        if answered {
+            self.remove_turn(turn);
+        }
+        answered
+    }
+}
+
+/// Inputs about calls.
+impl<U> Machine<U> {
+    /// Puts a call after all others, whose numbers are less.
+    #[inline]
+    pub(crate) fn submit(&mut self, turn: TurnId, number: u64, request: Request) -> Ticket {
+        let record = &mut self.turns[turn.slot];
+        let position = Position { turn, index: record.submitted };
+        record.submitted += 1;
+        record.unanswered += 1;
+        self.unanswered += 1;
+        let ordering = request.ordering().clone();
+        let call = Call { phase: Phase::Queued, position, request, after: None };
+        let (ticket, free) = self.calls.push(number, call, &ordering);
+        record.tickets.push(ticket);
+        match self.obstacle(ticket) {
+            // It is the last call, so it frees none.
+            Some(reason) => self.withdraw(ticket, reason, &mut Tickets::new()),
+            None if free => self.proceed(ticket),
+            None => {}
+        }
+        ticket
+    }
+
+    /// Counts a call that was answered at once, and so holds nobody up.
+    pub(crate) fn refuse(&mut self, turn: TurnId) {
+        let record = &mut self.turns[turn.slot];
+        if self.skip_after_failure {
+            record.mark_fault(record.submitted, &Access::exclusive(), record.submitted);
+        }
+        record.submitted += 1;
+    }
+
+    /// Hands over a call that is due. Returns `None` if it has been withdrawn since.
+    #[inline]
+    pub(crate) fn begin(&mut self, ticket: Ticket) -> Option<Begun> {
+        let Phase::Due(step) = self.phase(ticket)? else { unreachable!("a call begins once for each `Start`") };
+        let call = &mut self.calls[ticket];
+        call.phase = Phase::Busy(step);
+        let begun = Begun { position: call.position, step, after: call.after };
+        if !self.updates.is_empty() && step == Step::Tool && !self.forwards_updates {
+            self.catch_up(ticket);
+        }
+        Some(begun)
+    }
+
+    /// The approver has allowed the call.
+    pub(crate) fn approve(&mut self, ticket: Ticket) {
+        let call = &mut self.calls[ticket];
+        call.request.needs_approval = false;
+        if self.turns[call.position.turn.slot].cancelled {
+            let mut freed = Tickets::new();
+            self.withdraw(ticket, Reason::Cancelled, &mut freed);
+            self.advance(freed);
+        } else {
+            self.proceed(ticket);
+        }
+    }
+
+    /// The step has ended the call, and nothing of it runs any more.
+    #[inline]
+    pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) {
+        self.answer(ticket, ending);
+        self.release(ticket);
+    }
+
+    /// Like [`Self::end`], but the call keeps its claims and its place until [`Self::release`].
+    pub(crate) fn linger(&mut self, ticket: Ticket, ending: Ending) {
+        let turn = self.answer(ticket, ending);
+        // Calls are otherwise skipped as they become free, which those behind this one may never do.
+        // A skipped call can doom the next, so this goes on until a round skips none.
+        while let Some(&last) = self.turn(turn).and_then(|record| record.tickets.last()) {
+            let is_own = |call: &Call| call.position.turn == turn;
+            let goes_on = |later, call: &Call| later <= last && (!is_own(call) || self.obstacle(later).is_some());
+            let mut doomed = Tickets::from_vec(self.calls.behind(ticket, goes_on));
+            doomed.retain(|later| is_own(&self.calls[*later]));
+            if doomed.is_empty() {
+                break;
+            }
+            self.advance(doomed);
+        }
+    }
+
+    /// Frees the claims and the place of a call that lingered.
+    #[inline]
+    pub(crate) fn release(&mut self, ticket: Ticket) {
+        let mut freed = Tickets::new();
+        self.remove(ticket, &mut freed);
+        if !freed.is_empty() {
+            self.advance(freed);
+        }
+    }
+
+    /// The read-only call with this `number` changes a context. The call may have ended.
+    pub(crate) fn update(&mut self, turn: TurnId, number: u64, context: TypeId, update: U) {
+        let Some(streaming) = self.turn(turn).map(|record| record.streaming) else {
+            return self.actions.push_back(Action::Apply(update));
+        };
+        self.updates.push(turn, number, context, update);
+        if !streaming {
+            self.updates.share(turn);
+        }
+    }
+
+    /// Applies the updates of all turns whose message has ended.
+    pub(crate) fn apply_updates(&mut self) {
+        self.actions.extend(self.updates.take_shared().map(Action::Apply));
+    }
+}

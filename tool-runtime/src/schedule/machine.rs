@@ -1,0 +1,171 @@
+//! The state of the machine, and the questions that it answers.
+
+use std::collections::VecDeque;
+
+use slab::Slab;
+
+use super::action::{Action, Reason};
+use super::phase::{Phase, Step};
+use super::places::{Limits, Places};
+use super::turn::{Position, Turn, TurnId};
+use super::updates::Updates;
+use crate::call::Status;
+use crate::order::{Access, Order, Ticket};
+
+/// The room for actions that an idle machine keeps.
+const SPARE_ACTIONS: usize = 2;
+
+/// The calls and turns of one session. After each input, every call has gone as far as it can.
+#[cfg_attr(test, derive(Clone))]
+pub(crate) struct Machine<U> {
+    pub(super) calls: Order<Call>,
+    pub(super) turns: Slab<Turn>,
+    pub(super) places: Places,
+    pub(super) updates: Updates<U>,
+    pub(super) actions: VecDeque<Action<U>>,
+    /// The sum of [`Turn::unanswered`].
+    pub(super) unanswered: usize,
+    /// How many turns there have been.
+    pub(super) opened: u64,
+    /// Every turn is cancelled, now and in future.
+    pub(super) closed: bool,
+    pub(super) skip_after_failure: bool,
+    pub(super) forwards_updates: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    pub(crate) skip_after_failure: bool,
+    /// Updates go to a read-only parent and not to the context, so no call here could see one.
+    pub(crate) forwards_updates: bool,
+}
+
+/// A valid call.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) access: Access,
+    /// It waits, and is waited for, as if it were exclusive. Limits and faults go by its claims.
+    pub(crate) alone: bool,
+    pub(crate) needs_approval: bool,
+}
+
+#[cfg_attr(test, derive(Clone))]
+pub(super) struct Call {
+    pub(super) phase: Phase,
+    /// The turn exists unless the call is `Lingering`.
+    pub(super) position: Position,
+    pub(super) request: Request,
+    /// The number of the call whose end last moved it on.
+    pub(super) after: Option<u64>,
+}
+
+/// A step that the session is to take now.
+#[derive(Clone, Copy)]
+pub(crate) struct Begun {
+    pub(crate) position: Position,
+    pub(crate) step: Step,
+    /// The number of the call whose end let this one start, by freeing a claim or a place.
+    pub(crate) after: Option<u64>,
+}
+
+/// How a step ended its call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ending {
+    pub(crate) status: Status,
+    /// Its effect is unknown, whatever its status.
+    pub(crate) in_doubt: bool,
+}
+
+impl Request {
+    /// The claims with which the call takes its place in the order.
+    #[inline]
+    pub(crate) fn ordering(&self) -> &Access {
+        static EXCLUSIVE: Access = Access::exclusive();
+        if self.alone { &EXCLUSIVE } else { &self.access }
+    }
+}
+
+impl<U> Machine<U> {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self {
+            calls: Order::new(),
+            turns: Slab::with_capacity(1),
+            places: Places::new(settings.limits),
+            updates: Updates::new(),
+            actions: VecDeque::with_capacity(SPARE_ACTIONS),
+            unanswered: 0,
+            opened: 0,
+            closed: false,
+            skip_after_failure: settings.skip_after_failure,
+            forwards_updates: settings.forwards_updates,
+        }
+    }
+
+    /// The next thing to do. Take all of them before the next input.
+    #[inline]
+    pub(crate) fn next_action(&mut self) -> Option<Action<U>> {
+        let action = self.actions.pop_front();
+        if action.is_none() && self.actions.capacity() > SPARE_ACTIONS && self.turns.is_empty() {
+            self.actions.shrink_to(SPARE_ACTIONS);
+        }
+        action
+    }
+
+    /// Whether each call of a turn has its outcome.
+    #[inline]
+    pub(crate) fn is_answered(&self, turn: TurnId) -> bool {
+        self.turn(turn).is_none_or(|record| record.unanswered == 0)
+    }
+
+    pub(crate) fn is_all_answered(&self) -> bool {
+        self.unanswered == 0
+    }
+
+    /// Whether no call holds or awaits a claim.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_turns(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
+    /// The turn of a call that is in the order.
+    #[inline]
+    pub(crate) fn turn_of(&self, ticket: Ticket) -> Option<TurnId> {
+        self.calls.get(ticket).map(|call| call.position.turn)
+    }
+
+    /// Whether the call's tool may be having its effect.
+    pub(crate) fn is_running(&self, ticket: Ticket) -> bool {
+        self.phase(ticket) == Some(Phase::Busy(Step::Tool))
+    }
+
+    /// The numbers of the latest `limit` calls that a new one would wait for, in call order.
+    pub(crate) fn ahead_of(&self, request: &Request, limit: usize) -> Vec<u64> {
+        self.calls.blockers(request.ordering(), limit).iter().map(|(ticket, _)| ticket.number()).collect()
+    }
+
+    #[inline]
+    pub(super) fn phase(&self, ticket: Ticket) -> Option<Phase> {
+        self.calls.get(ticket).map(|call| call.phase)
+    }
+
+    #[inline]
+    pub(super) fn turn(&self, turn: TurnId) -> Option<&Turn> {
+        self.turns.get(turn.slot).filter(|record| record.serial == turn.serial)
+    }
+
+    /// Why a queued call is never to run.
+    #[inline]
+    pub(super) fn obstacle(&self, ticket: Ticket) -> Option<Reason> {
+        let Call { position, request, .. } = &self.calls[ticket];
+        let turn = &self.turns[position.turn.slot];
+        if turn.cancelled {
+            return Some(Reason::Cancelled);
+        }
+        turn.fault_before(position.index, &request.access).map(Reason::Skipped)
+    }
+}

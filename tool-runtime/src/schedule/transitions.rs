@@ -1,0 +1,138 @@
+//! The moves from one phase to the next that the inputs are made of.
+
+use slab::Slab;
+
+use super::action::{Action, Reason};
+use super::machine::{Call, Ending, Machine};
+use super::phase::{Phase, Step};
+use super::turn::{Position, TurnId};
+use crate::call::Status;
+use crate::order::{Ticket, Tickets};
+
+impl<U> Machine<U> {
+    /// Withdraws those of the queued `calls` that have an obstacle, and moves on the others, which
+    /// are free. It does the same for the calls that this frees.
+    pub(super) fn advance(&mut self, mut calls: Tickets) {
+        let mut next = 0;
+        while let Some(&ticket) = calls.get(next) {
+            next += 1;
+            if let Some(reason) = self.phase(ticket).and_then(|_| self.obstacle(ticket)) {
+                self.withdraw(ticket, reason, &mut calls);
+            }
+        }
+        calls.sort_unstable();
+        for ticket in calls {
+            if self.phase(ticket).is_some() {
+                self.proceed(ticket);
+            }
+        }
+    }
+
+    /// Takes a free call to the next thing that it must wait for.
+    #[inline]
+    pub(super) fn proceed(&mut self, ticket: Ticket) {
+        let Call { phase, position, request, .. } = &mut self.calls[ticket];
+        *phase = if self.turns[position.turn.slot].streaming && !request.access.is_read_only() {
+            Phase::Held
+        } else if request.needs_approval {
+            Phase::Due(Step::Approval)
+        } else {
+            self.places.take(ticket, &request.access).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
+        };
+        if let Phase::Due(_) = phase {
+            self.actions.push_back(Action::Start(ticket, position.turn));
+        }
+    }
+
+    /// Applies the updates that a call must see. Later readers of what it writes conflict with it,
+    /// so these come from earlier ones.
+    pub(super) fn catch_up(&mut self, ticket: Ticket) {
+        let Call { position, request, .. } = &self.calls[ticket];
+        if request.ordering().is_exclusive() {
+            self.actions.extend(self.updates.take_shared().map(Action::Apply));
+            self.actions.extend(self.updates.take_private(position.turn).map(Action::Preview));
+        } else {
+            for context in request.access.written_contexts() {
+                self.actions.extend(self.updates.take_shared_of_context(context).map(Action::Apply));
+            }
+        }
+    }
+
+    /// Ends a call that neither the approver nor the tool has.
+    pub(super) fn withdraw(&mut self, ticket: Ticket, reason: Reason, freed: &mut Tickets) {
+        let Call { position, request, .. } = &self.calls[ticket];
+        let Position { turn, index } = *position;
+        if let Reason::Skipped(cause) = reason
+            && !request.access.is_read_only()
+        {
+            self.turns[turn.slot].mark_fault(index, &request.access, cause);
+        }
+        self.actions.push_back(Action::Withdraw(*position, reason));
+        self.count_answer(turn);
+        self.remove(ticket, freed);
+    }
+
+    /// Makes a busy call linger, and returns its turn, which this may have ended.
+    #[inline]
+    pub(super) fn answer(&mut self, ticket: Ticket, Ending { status, in_doubt }: Ending) -> TurnId {
+        let Call { phase, position, request, .. } = &mut self.calls[ticket];
+        let (Phase::Busy(step), Position { turn, index }) = (*phase, *position) else {
+            unreachable!("a call ends once")
+        };
+        *phase = Phase::Lingering(step);
+        let is_fault = !matches!(status, Status::Ok | Status::Cancelled)
+            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !request.access.is_read_only());
+        if is_fault {
+            self.turns[turn.slot].mark_fault(index, &request.access, index);
+        }
+        self.count_answer(turn);
+        turn
+    }
+
+    #[inline]
+    fn count_answer(&mut self, turn: TurnId) {
+        self.unanswered -= 1;
+        self.turns[turn.slot].unanswered -= 1;
+        self.sweep(turn);
+    }
+
+    /// Takes an answered call out of the order. Its place goes to those who wait for one already,
+    /// before the calls that it has `freed` can ask.
+    #[inline]
+    pub(super) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) {
+        let (already, after) = (freed.len(), Some(ticket.number()));
+        let Call { phase, request, .. } = self.calls.remove(ticket, freed);
+        freed[already..].iter().for_each(|&next| self.calls[next].after = after);
+        if let Phase::Limited(arrival) = phase {
+            self.places.withdraw(arrival, &request.access);
+        } else if phase.has_place() {
+            self.places.vacate(&request.access);
+            while let Some(next) = self.places.next() {
+                let call = &mut self.calls[next];
+                (call.phase, call.after) = (Phase::Due(Step::Tool), after);
+                self.actions.push_back(Action::Start(next, call.position.turn));
+            }
+        }
+    }
+
+    /// Ends a dropped turn once each of its calls is answered.
+    #[inline]
+    pub(super) fn sweep(&mut self, turn: TurnId) {
+        if self.turns[turn.slot].dropped && self.is_answered(turn) {
+            self.remove_turn(turn);
+            self.actions.push_back(Action::Forget(turn));
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove_turn(&mut self, turn: TurnId) {
+        if !self.updates.is_empty() {
+            self.actions.extend(self.updates.take_private(turn).map(Action::Discard));
+            self.actions.extend(self.updates.end_turn(turn).map(Action::Apply));
+        }
+        self.turns.remove(turn.slot);
+        if self.turns.is_empty() && self.turns.capacity() > 1 {
+            self.turns = Slab::with_capacity(1);
+        }
+    }
+}
