@@ -97,7 +97,7 @@ fn rings(folder: &Path, prefix: &str) -> Vec<String> {
 #[test]
 fn the_files_of_a_folder_form_no_ring() {
     assert_eq!(rings(Path::new("tool-macros/src"), "crate"), [""; 0]);
-    for folder in ["order", "arguments", "call", "tool", "timeline", "mcp"] {
+    for folder in ["order", "arguments", "call", "schedule", "tool", "session", "timeline", "mcp"] {
         assert_eq!(rings(&Path::new(RUNTIME).join(folder), "super"), [""; 0], "in {folder}");
     }
 }

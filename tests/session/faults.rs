@@ -207,7 +207,8 @@ fn a_session_goes_on_after_a_runtime_shut_down_while_it_was_about_to_start_calls
     turn.submit(put("a", "1"));
     drop(idle);
     let outcomes = runtime().block_on(async { tokio::time::timeout(millis(1000), session.run([get("a")])).await });
-    assert_eq!(texts(&outcomes.unwrap()), ["1"]);
+    assert_eq!(texts(&outcomes.unwrap()), ["no such key"]);
+    assert_eq!(statuses(&runtime().block_on(turn.finish())), [Cancelled]);
 }
 
 /// Leave a thread running in the child session.

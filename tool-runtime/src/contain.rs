@@ -1,6 +1,5 @@
 //! Keeps a panic in a user's code inside the call that it belongs to.
 
-use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -42,10 +41,6 @@ impl<'a, T> Contained<'a, T> {
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, String>> {
         let future = self.0.as_mut().expect("only `drop` takes the future");
         contain(|| future.as_mut().poll(cx)).map_or_else(|panic| Poll::Ready(Err(panic)), |poll| poll.map(Ok))
-    }
-
-    pub(crate) async fn finish(mut self) -> Result<T, String> {
-        poll_fn(|cx| self.poll(cx)).await
     }
 }
 

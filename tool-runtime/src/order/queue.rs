@@ -99,10 +99,6 @@ impl<T> Order<T> {
         self.calls.get(ticket.slot).filter(|entry| entry.number == ticket.number).map(|entry| &entry.value)
     }
 
-    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
-        self.get(ticket).is_some().then(|| &mut self[ticket])
-    }
-
     /// Adds a call after all others, whose numbers are less, and says whether it is free to start.
     #[inline]
     pub(crate) fn push(&mut self, number: u64, value: T, access: &Access) -> (Ticket, bool) {

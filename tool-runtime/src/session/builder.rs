@@ -1,98 +1,31 @@
-//! A session's settings.
+//! Sets up a session, and checks that its tools have what they need.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::context::Contexts;
-use super::event::Listeners;
-use super::hook::{Approver, Decision, DynHook, Hook};
-use super::{CallHandle, Session};
+use super::Session;
+use super::handle::CallHandle;
+use super::hook::{Decision, Hook};
+use super::settings::{Execution, Settings};
 use crate::arguments::Rules;
 use crate::error::BuildError;
-use crate::order::{Access, Root};
+use crate::order::Root;
 use crate::registry::Registry;
-use crate::tool::{Rule, State};
-
-/// How much the calls of a session may overlap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Execution {
-    /// A call waits for the earlier calls that it conflicts with.
-    #[default]
-    Scheduled,
-    /// A call waits for every earlier call.
-    Sequential,
-}
-
-impl Execution {
-    /// The claims with which a call takes its place in the order.
-    pub(super) fn ordering(self, access: &Access) -> &Access {
-        static EXCLUSIVE: Access = Access::exclusive();
-        if self == Self::Sequential { &EXCLUSIVE } else { access }
-    }
-}
-
-/// What a session shares with its child sessions.
-pub(super) struct Config {
-    pub(super) registry: Registry,
-    pub(super) state: State,
-    pub(super) contexts: Contexts,
-    pub(super) roots: Vec<Root>,
-    pub(super) execution: Execution,
-    pub(super) max_concurrency: usize,
-    pub(super) group_limits: Vec<(Arc<str>, usize)>,
-    pub(super) timeout: Option<Duration>,
-    pub(super) grace_period: Duration,
-    pub(super) skip_after_failure: bool,
-    pub(super) rules: Rules,
-    pub(super) max_result_bytes: usize,
-    pub(super) approver: Option<Box<Approver>>,
-    pub(super) hooks: Vec<Box<dyn DynHook>>,
-    pub(super) trace_content: bool,
-    pub(super) listeners: Listeners,
-    calls: AtomicU64,
-}
-
-impl Config {
-    /// The number of the next call, counted across child sessions.
-    pub(super) fn next_number(&self) -> u64 {
-        self.calls.fetch_add(1, Ordering::Relaxed) + 1
-    }
-}
+use crate::tool::Rule;
 
 /// Sets up a [`Session`].
 #[must_use]
 pub struct SessionBuilder {
-    config: Config,
+    settings: Settings,
     roots: Vec<(String, PathBuf)>,
 }
 
 impl SessionBuilder {
     pub(super) fn new(registry: Registry) -> Self {
-        let config = Config {
-            registry,
-            state: State::default(),
-            contexts: Contexts::default(),
-            roots: Vec::new(),
-            execution: Execution::default(),
-            max_concurrency: usize::MAX,
-            group_limits: Vec::new(),
-            timeout: None,
-            grace_period: Duration::from_secs(1),
-            skip_after_failure: false,
-            rules: Rules::default(),
-            max_result_bytes: 256 << 10,
-            approver: None,
-            hooks: Vec::new(),
-            trace_content: false,
-            listeners: Listeners::default(),
-            calls: AtomicU64::new(0),
-        };
-        Self { config, roots: Vec::new() }
+        Self { settings: Settings::new(registry), roots: Vec::new() }
     }
 
     /// Provides the value that `#[state] &T` parameters borrow, in place of any earlier `T`.
@@ -102,13 +35,13 @@ impl SessionBuilder {
 
     /// Like [`state`](Self::state), for a value that is shared already. `T` may be a `dyn Trait`.
     pub fn state_arc<T: ?Sized + Send + Sync + 'static>(mut self, value: Arc<T>) -> Self {
-        self.config.state.insert(value);
+        self.settings.state.insert(value);
         self
     }
 
     /// Provides the first value of the context that `#[context] Snapshot<T>` parameters see.
     pub fn context<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.config.contexts.insert(value);
+        self.settings.contexts.insert(value);
         self
     }
 
@@ -121,67 +54,74 @@ impl SessionBuilder {
 
     /// Sets how much calls may overlap. The default is [`Execution::Scheduled`].
     pub fn execution(mut self, execution: Execution) -> Self {
-        self.config.execution = execution;
+        self.settings.execution = execution;
         self
     }
 
     /// Limits how many calls run at once. A call that is queued or awaits approval does not
     /// count, and each child session counts its own calls. There is no limit by default.
     pub fn max_concurrency(mut self, limit: usize) -> Self {
-        self.config.max_concurrency = limit;
+        self.settings.limits.total = limit;
         self
     }
 
     /// Like [`max_concurrency`](Self::max_concurrency), for the calls with a claim in `group`.
     /// A full group does not hold up other groups.
     pub fn max_group_concurrency(mut self, group: impl AsRef<str>, limit: usize) -> Self {
-        self.config.group_limits.retain(|(name, _)| **name != *group.as_ref());
-        self.config.group_limits.push((group.as_ref().into(), limit));
+        self.settings.limits.groups.retain(|(name, _)| **name != *group.as_ref());
+        self.settings.limits.groups.push((group.as_ref().into(), limit));
+        self
+    }
+
+    /// Limits how deep calls nest, as those of a sub-agent do in the call that runs it. A call past the
+    /// limit is denied. The session's own calls are the first level, and the default is 128.
+    pub fn max_call_depth(mut self, limit: usize) -> Self {
+        self.settings.max_call_depth = limit;
         self
     }
 
     /// Limits the running time of tools without a timeout of their own. There is none by default.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.config.timeout = Some(timeout);
+        self.settings.timeout = Some(timeout);
         self
     }
 
     /// Sets how long a running call may go on after it was cancelled. The default is 1 second.
     pub fn grace_period(mut self, period: Duration) -> Self {
-        self.config.grace_period = period;
+        self.settings.grace_period = period;
         self
     }
 
     /// Skips the later calls of a turn that conflict with any call that did not succeed. An
     /// invalid call then counts as exclusive. By default, only a writer cut short has this effect.
     pub fn skip_after_failure(mut self, skip: bool) -> Self {
-        self.config.skip_after_failure = skip;
+        self.settings.skip_after_failure = skip;
         self
     }
 
     /// Sets whether invalid calls get the [repairs](crate::RepairKind). They do by default.
     pub fn repairs(mut self, repair: bool) -> Self {
-        self.config.rules.repairs = repair;
+        self.settings.rules.repairs = repair;
         self
     }
 
     /// Limits the size of a call's arguments. The default is 16 MiB.
     pub fn max_argument_bytes(mut self, limit: usize) -> Self {
-        self.config.rules.max_bytes = limit;
+        self.settings.rules.max_bytes = limit;
         self
     }
 
     /// Limits how deep arrays and objects nest in a call's arguments, whose own braces are the
     /// first level. The default is 64, and the most is 120.
     pub fn max_argument_depth(mut self, limit: usize) -> Self {
-        self.config.rules.max_depth = limit;
+        self.settings.rules.max_depth = limit;
         self
     }
 
     /// Caps each result or error, text and images together. What is left out is stated at the
     /// end of the text. The default is 256 KiB, and the least is 200.
     pub fn max_result_bytes(mut self, limit: usize) -> Self {
-        self.config.max_result_bytes = limit;
+        self.settings.max_result_bytes = limit;
         self
     }
 
@@ -211,20 +151,20 @@ impl SessionBuilder {
         F: Fn(CallHandle) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Decision> + Send + 'static,
     {
-        self.config.approver = Some(Box::new(move |call| Box::pin(approver(call))));
+        self.settings.approver = Some(Box::new(move |call| Box::pin(approver(call))));
         self
     }
 
     /// Adds a hook around every call, inside those that were added before.
     pub fn hook(mut self, hook: impl Hook) -> Self {
-        self.config.hooks.push(Box::new(hook));
+        self.settings.hooks.push(Box::new(hook));
         self
     }
 
     /// Records arguments and results in `tracing` spans. They may be private, so this is off by
     /// default.
     pub fn trace_content(mut self, record: bool) -> Self {
-        self.config.trace_content = record;
+        self.settings.trace_content = record;
         self
     }
 
@@ -243,9 +183,9 @@ impl SessionBuilder {
                 reason: format!("of the group `{group}` is not a usable path: {error}"),
             })?;
             // No path can be placed under a root with `..` in it, so each claims its whole group.
-            self.config.roots.extend(Root::new(group, &directory));
+            self.settings.roots.extend(Root::new(group, &directory));
         }
-        Ok(Session::new(Arc::new(self.config), None))
+        Ok(Session::new(Arc::new(self.settings), None))
     }
 
     /// Replaces each tool, and lifts all that holds calls back or cuts them short beyond their claims.
@@ -254,28 +194,28 @@ impl SessionBuilder {
         mut self,
         replace: impl Fn(crate::tool::Tool) -> crate::tool::Tool,
     ) -> Result<Self, BuildError> {
-        let tools = self.config.registry.iter().cloned().map(|mut tool| {
+        let tools = self.settings.registry.iter().cloned().map(|mut tool| {
             tool.timeout = None;
             replace(tool)
         });
-        self.config.registry = Registry::builder().tools(tools).build()?;
-        self.config.timeout = None;
-        self.config.group_limits.clear();
+        self.settings.registry = Registry::builder().tools(tools).build()?;
+        self.settings.timeout = None;
+        self.settings.limits.groups.clear();
         Ok(self.execution(Execution::Scheduled).max_concurrency(usize::MAX))
     }
 
     fn check_needs(&self) -> Result<(), BuildError> {
-        let config = &self.config;
+        let settings = &self.settings;
         let mut needs = BTreeMap::<_, Vec<_>>::new();
-        for tool in &config.registry {
+        for tool in &settings.registry {
             let mut need = |what: String| needs.entry(what).or_default().push(format!("`{}`", tool.name()));
-            for state in tool.state.iter().filter(|&&state| !config.state.contains(state)) {
+            for state in tool.state.iter().filter(|&&state| !settings.state.contains(state)) {
                 need(format!("`.state(..)` with a `{}`, or `.state_arc(..)` with an `Arc` of it", state.name));
             }
-            for context in tool.contexts.iter().filter(|&&context| !config.contexts.contains(context)) {
+            for context in tool.contexts.iter().filter(|&&context| !settings.contexts.contains(context)) {
                 need(format!("`.context(..)` with a `{}`", context.name));
             }
-            if config.approver.is_none() && !matches!(tool.approval, Rule::Fixed(false)) {
+            if settings.approver.is_none() && !matches!(tool.approval, Rule::Fixed(false)) {
                 need("an `.approver(..)`".to_owned());
             }
         }
@@ -284,18 +224,19 @@ impl SessionBuilder {
     }
 
     fn check_ranges(&self) -> Result<(), BuildError> {
-        let config = &self.config;
+        let settings = &self.settings;
         if let Some((group, _)) =
-            config.group_limits.iter().find(|(group, _)| !config.registry.iter().any(|tool| tool.may_claim(group)))
+            settings.limits.groups.iter().find(|(group, _)| !settings.registry.iter().any(|tool| tool.may_claim(group)))
         {
             let reason = format!("names the group `{group}`, which no tool claims");
             return Err(BuildError::InvalidSetting { setting: "max_group_concurrency", reason });
         }
-        let groups = config.group_limits.iter().map(|&(_, limit)| ("max_group_concurrency", limit, 1, usize::MAX));
+        let groups = settings.limits.groups.iter().map(|&(_, limit)| ("max_group_concurrency", limit, 1, usize::MAX));
         let others = [
-            ("max_concurrency", config.max_concurrency, 1, usize::MAX),
-            ("max_argument_depth", config.rules.max_depth, 1, Rules::DEEPEST),
-            ("max_result_bytes", config.max_result_bytes, 200, usize::MAX),
+            ("max_concurrency", settings.limits.total, 1, usize::MAX),
+            ("max_call_depth", settings.max_call_depth, 1, usize::MAX),
+            ("max_argument_depth", settings.rules.max_depth, 1, Rules::DEEPEST),
+            ("max_result_bytes", settings.max_result_bytes, 200, usize::MAX),
         ];
         groups.chain(others).try_for_each(|(setting, value, least, most)| {
             let reason = match value {
@@ -310,6 +251,6 @@ impl SessionBuilder {
 
 impl fmt::Debug for SessionBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SessionBuilder").field("tools", &self.config.registry).finish_non_exhaustive()
+        f.debug_struct("SessionBuilder").field("tools", &self.settings.registry).finish_non_exhaustive()
     }
 }

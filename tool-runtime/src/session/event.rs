@@ -1,13 +1,9 @@
-//! The stream of events for a user interface.
+//! What a user interface is told about a call.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-
 use crate::call::{Call, Outcome};
-use crate::contain::lock;
 use crate::order::Access;
 
 /// Something that happened to a call.
@@ -15,14 +11,15 @@ use crate::order::Access;
 /// Each call is `Queued`, perhaps `Started`, reports any `Progress`, and is `Ended`.
 #[derive(Clone, Debug)]
 pub struct Event {
+    pub(super) number: u64,
     pub(super) subject: Arc<Subject>,
     pub(super) time: Instant,
     pub(super) kind: EventKind,
 }
 
+/// What all the events of one call share.
 #[derive(Debug)]
 pub(super) struct Subject {
-    pub(super) number: u64,
     pub(super) parent: Option<u64>,
     pub(super) call: Call,
 }
@@ -70,7 +67,7 @@ pub enum EventKind {
 impl Event {
     /// Identifies the call within its session and all child sessions, which its id may not.
     pub fn number(&self) -> u64 {
-        self.subject.number
+        self.number
     }
 
     /// The number of the call in whose child session this call runs.
@@ -91,57 +88,5 @@ impl Event {
     /// What happened.
     pub fn kind(&self) -> &EventKind {
         &self.kind
-    }
-}
-
-/// A subscription from [`Session::events`](crate::Session::events).
-///
-/// No call ever waits for it and no event is dropped, so events pile up until they are read.
-/// Drop a subscription that you no longer read.
-#[derive(Debug)]
-pub struct Events(UnboundedReceiver<Event>);
-
-impl Events {
-    pub(super) fn channel() -> (UnboundedSender<Event>, Self) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        (sender, Self(receiver))
-    }
-
-    /// Waits for the next event. Returns `None` once the session and its calls are gone.
-    pub async fn recv(&mut self) -> Option<Event> {
-        self.0.recv().await
-    }
-
-    /// Takes the events that have arrived, without waiting.
-    pub fn drain(&mut self) -> impl Iterator<Item = Event> {
-        std::iter::from_fn(|| self.0.try_recv().ok())
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Listeners {
-    /// Spares a session without listeners the lock.
-    any: AtomicBool,
-    senders: Mutex<Vec<UnboundedSender<Event>>>,
-}
-
-impl Listeners {
-    pub(super) fn subscribe(&self) -> Events {
-        let (sender, events) = Events::channel();
-        let mut senders = lock(&self.senders);
-        senders.push(sender);
-        self.any.store(true, Ordering::Relaxed);
-        events
-    }
-
-    #[inline]
-    pub(super) fn current(&self) -> Vec<UnboundedSender<Event>> {
-        if !self.any.load(Ordering::Relaxed) {
-            return Vec::new();
-        }
-        let mut senders = lock(&self.senders);
-        senders.retain(|sender| !sender.is_closed());
-        self.any.store(!senders.is_empty(), Ordering::Relaxed);
-        senders.clone()
     }
 }

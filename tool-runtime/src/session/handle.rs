@@ -1,19 +1,21 @@
 //! A call as its tool, the hooks and the approver see it.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
 
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::Session;
+use super::contexts::Stream;
 use super::event::EventKind;
-use super::ledger::Seat;
-use super::trail::Trail;
+use super::observers::Observers;
 use crate::call::Call;
 use crate::contain::lock;
-use crate::order::Access;
+use crate::order::{Access, Ticket};
+use crate::schedule::Position;
 use crate::tool::{State, Tool};
 
 tokio::task_local! {
@@ -42,41 +44,49 @@ tokio::task_local! {
 #[derive(Clone)]
 pub struct CallHandle(pub(super) Arc<Inner>);
 
+/// What does not change about a call, and the signals to its code. Its phase is in the machine.
 pub(super) struct Inner {
     pub(super) session: Session,
-    pub(super) number: u64,
-    pub(super) seat: Seat,
+    pub(super) ticket: Ticket,
+    pub(super) position: Position,
     /// With the tool's own name, and the arguments as they were accepted.
     pub(super) call: Call,
     /// The tool's position in the registry.
     pub(super) tool: usize,
     pub(super) access: Access,
-    pub(super) trail: Trail,
+    pub(super) observers: Observers,
+    /// Present if its turn was opened as a streaming one, in a session with contexts.
+    pub(super) stream: Option<Stream>,
     /// The call whose code submitted this one, in any session.
     pub(super) caller: Option<CallHandle>,
+    /// How many calls are on the chain of callers, this one included.
+    pub(super) depth: usize,
     pub(super) signals: Signals,
 }
 
-/// The part of a call that changes.
 #[derive(Default)]
 pub(super) struct Signals {
-    arguments: OnceLock<Value>,
-    cancelled: AtomicBool,
+    /// Bits that are only ever set. They share a word, so that of two threads that set one each, the
+    /// second sees both.
+    flags: AtomicU8,
     on_cancel: Notify,
-    answered: AtomicBool,
-    released: AtomicBool,
-    /// Its effect is unknown, whatever its status.
-    pub(super) doubted: AtomicBool,
-    /// Its streaming turn was dropped, so the model never sees its result.
-    pub(super) void: AtomicBool,
-    child: Mutex<Child>,
+    links: Mutex<Links>,
+    arguments: OnceLock<Box<Value>>,
 }
 
+const CANCELLED: u8 = 1;
+/// The tool has returned or was cancelled, so its child session runs nothing more.
+const SEALED: u8 = 2;
+/// [`Links::child`] is set, or will be before its lock is released.
+const HAS_CHILD: u8 = 4;
+/// Its effect is unknown, whatever its status.
+const IN_DOUBT: u8 = 8;
+
+/// Whom a cancel must reach.
 #[derive(Default)]
-struct Child {
-    session: Option<Session>,
-    /// The tool has returned or was cancelled, so its child session runs nothing more.
-    closed: bool,
+struct Links {
+    task: Option<Waker>,
+    child: Option<Session>,
 }
 
 impl CallHandle {
@@ -93,7 +103,7 @@ impl CallHandle {
 
     /// The validated arguments, after repairs and with the defaults of the tool's parameters.
     pub fn arguments(&self) -> &Value {
-        self.0.signals.arguments.get_or_init(|| self.tool().arguments(self.0.call.arguments()))
+        self.0.signals.arguments.get_or_init(|| Box::new(self.tool().arguments(self.0.call.arguments())))
     }
 
     /// The call's claims.
@@ -110,7 +120,7 @@ impl CallHandle {
     /// Whether the call was cancelled or has timed out.
     #[inline]
     pub fn is_cancelled(&self) -> bool {
-        self.0.signals.cancelled.load(Ordering::SeqCst)
+        self.has(CANCELLED)
     }
 
     /// Waits until the call is cancelled or times out.
@@ -125,88 +135,96 @@ impl CallHandle {
 
     /// Tells the session's listeners, and an MCP client, how far the call has come.
     pub fn progress(&self, done: f64, total: Option<f64>, message: impl Into<String>) {
-        if !self.is_answered() {
-            self.0.trail.emit(|| EventKind::Progress { done, total, message: message.into() });
-        }
+        self.0.observers.report(self.0.ticket.number(), || EventKind::Progress {
+            done,
+            total,
+            message: message.into(),
+        });
     }
 
     /// The call's one child session, for a sub-agent.
     ///
     /// It has the same tools, state and settings, and its own order and limits. A call in it is
     /// denied if it claims more than this call holds, or is not read-only where this call is.
-    /// When the tool returns or is cancelled, the child is cancelled and drained.
+    /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
+    /// is cancelled, the child is cancelled and drained.
     pub fn session(&self) -> Session {
-        let mut child = lock(&self.0.signals.child);
-        let closed = child.closed;
-        let create = || {
-            let session = Session::new(self.0.session.0.config.clone(), Some(Arc::downgrade(&self.0)));
-            if closed {
-                session.close();
-            }
-            session
-        };
-        child.session.get_or_insert_with(create).clone()
+        let mut links = lock(&self.0.signals.links);
+        links.child.get_or_insert_with(|| Session::child_of(self, self.set(HAS_CHILD) & SEALED != 0)).clone()
     }
 
     #[inline]
     pub(crate) fn state(&self) -> &State {
-        &self.0.session.config().state
+        &self.0.session.settings().state
     }
 
     /// Has the calls that depend on this one skipped, as if it had been cut short.
     #[cfg(feature = "mcp")]
     pub(crate) fn doubt(&self) {
-        self.0.signals.doubted.store(true, Ordering::SeqCst);
+        self.set(IN_DOUBT);
+    }
+
+    #[inline]
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.has(IN_DOUBT)
     }
 
     /// The call's index in its turn.
     #[cfg(feature = "testing")]
     pub(crate) fn position(&self) -> usize {
-        self.0.seat.index
+        self.0.position.index
     }
 
-    pub(super) fn cancel(&self) {
-        self.0.signals.cancelled.store(true, Ordering::SeqCst);
+    /// Has a cancel wake the task that runs the call.
+    pub(super) fn wake_on_cancel(&self, task: Waker) {
+        let earlier = lock(&self.0.signals.links).task.replace(task);
+        drop(earlier);
+    }
+
+    /// Tells the call's code to stop. The caller also [seals](Self::seal) it.
+    pub(super) fn signal_cancel(&self) {
+        self.set(CANCELLED);
+        let task = lock(&self.0.signals.links).task.take();
+        task.into_iter().for_each(Waker::wake);
         self.0.signals.on_cancel.notify_waiters();
-        self.close_child();
     }
 
-    /// Cancels the child session for good, and returns it if there is one.
+    /// Has any future child session start closed, and returns the present one for the caller to close.
     #[inline]
-    pub(super) fn close_child(&self) -> Option<Session> {
-        let mut child = lock(&self.0.signals.child);
-        child.closed = true;
-        let session = child.session.clone();
-        drop(child);
-        session.inspect(Session::close)
+    pub(super) fn seal(&self) -> Option<Session> {
+        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.0.signals.links).child.clone() }
     }
 
-    pub(super) fn is_answered(&self) -> bool {
-        self.0.signals.answered.load(Ordering::Acquire)
+    /// Returns the flags from before.
+    #[inline]
+    fn set(&self, flag: u8) -> u8 {
+        self.0.signals.flags.fetch_or(flag, Ordering::SeqCst)
     }
 
-    pub(super) fn set_answered(&self) {
-        self.0.signals.answered.store(true, Ordering::Release);
-    }
-
-    /// Whether the call has left the order.
-    pub(super) fn is_released(&self) -> bool {
-        self.0.signals.released.load(Ordering::Acquire)
-    }
-
-    pub(super) fn set_released(&self) {
-        self.0.signals.released.store(true, Ordering::Release);
+    #[inline]
+    fn has(&self, flag: u8) -> bool {
+        self.0.signals.flags.load(Ordering::SeqCst) & flag != 0
     }
 
     /// Runs `code` as part of this call.
     #[inline]
     pub(super) fn enter<T>(&self, code: impl FnOnce() -> T) -> T {
-        CURRENT.sync_scope(self.clone(), || self.0.trail.in_span(code))
+        CURRENT.sync_scope(self.clone(), || self.0.observers.in_span(code))
     }
 
     #[inline]
     pub(super) fn current() -> Option<Self> {
         CURRENT.try_with(Self::clone).ok()
+    }
+}
+
+impl Drop for Inner {
+    /// Drops the chain of callers in a loop, since it may be longer than the stack is deep.
+    #[inline]
+    fn drop(&mut self) {
+        while let Some(mut caller) = self.caller.take().and_then(|caller| Arc::into_inner(caller.0)) {
+            self.caller = caller.caller.take();
+        }
     }
 }
 

@@ -1,44 +1,52 @@
-//! Runs the order on tokio.
+//! Carries out on tokio what the machine in `schedule/` decides.
 //!
-//! A call goes through [`admit`] on its way in, waits in the [`scheduler`] for its claims and in
-//! [`slots`] for the limits, is started by the [`driver`], and is seen to its end by the
-//! [`runner`]. All that changes is behind one mutex per session, under which no tool, hook or
-//! user's `Drop` ever runs.
+//! A call is [admitted](admit) and fed to the machine, whose actions become changes of the
+//! session's [`state`] under its one lock, and [`effect`]s outside it. The [`driver`] starts the
+//! calls that are due, and the [`runner`] sees each to its end. No code of a user runs under the
+//! lock: no tool, hook, waker, subscriber or `Drop`.
 
 mod admit;
 mod builder;
-mod context;
+mod contexts;
 mod driver;
+mod effect;
 mod event;
 mod handle;
+mod hold;
 mod hook;
-mod ledger;
+mod lanes;
+mod nesting;
+mod observers;
 mod plan;
 mod runner;
-mod scheduler;
-mod slots;
-mod trail;
+mod settings;
+mod snapshot;
+mod state;
+mod steps;
+mod subscription;
+mod supervise;
 mod turn;
 mod wording;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::Notify;
-
-pub use builder::{Execution, SessionBuilder};
-pub use context::Snapshot;
-pub use event::{Event, EventKind, Events};
+pub use builder::SessionBuilder;
+pub use event::{Event, EventKind};
 pub use handle::CallHandle;
 pub use hook::{Decision, Hook};
 pub use plan::{Plan, PlannedCall};
+pub use settings::Execution;
+pub use snapshot::Snapshot;
+pub use subscription::Events;
 pub use turn::{Canceller, Turn};
 pub(crate) use wording::LOST;
 
 use crate::call::{Call, Outcome};
 use crate::registry::Registry;
-use builder::Config;
-use scheduler::Scheduler;
+use nesting::Parent;
+use settings::Settings;
+use state::State;
 
 /// The calls of one conversation, and the state that its tools share.
 ///
@@ -74,13 +82,10 @@ use scheduler::Scheduler;
 pub struct Session(Arc<Shared>);
 
 struct Shared {
-    /// Shared with all child sessions.
-    config: Arc<Config>,
-    /// The call whose child session this is. That call owns the session.
-    parent: Option<Weak<handle::Inner>>,
-    scheduler: Mutex<Scheduler>,
-    /// Tells a parent that waits for this session to drain of each change.
-    changed: Notify,
+    settings: Arc<Settings>,
+    /// Present in a child session.
+    parent: Option<Box<Parent>>,
+    state: Mutex<State>,
 }
 
 impl Session {
@@ -89,67 +94,62 @@ impl Session {
         SessionBuilder::new(registry.clone())
     }
 
-    fn new(config: Arc<Config>, parent: Option<Weak<handle::Inner>>) -> Self {
-        Self(Arc::new(Shared {
-            scheduler: Mutex::new(Scheduler::new(&config)),
-            config,
-            parent,
-            changed: Notify::new(),
-        }))
+    fn new(settings: Arc<Settings>, parent: Option<Box<Parent>>) -> Self {
+        let state = State::new(&settings, parent.as_ref().is_some_and(|parent| parent.is_read_only));
+        Self(Arc::new(Shared { settings, parent, state: Mutex::new(state) }))
     }
 
     /// Runs the calls of one message, and returns one outcome for each, in call order.
     ///
     /// The calls take their places when the future is first polled. Dropping it cancels them.
     pub async fn run(&self, calls: impl IntoIterator<Item = Call>) -> Vec<Outcome> {
-        let calls = calls.into_iter();
-        let mut turn = Turn::new(self, false, calls.size_hint().0);
-        calls.for_each(|call| turn.submit(call));
-        turn.finish().await
+        // The iterator must not be a local here. The future would then not be `Send` where the
+        // iterator has a closure over references.
+        Turn::of(self, calls).outcomes().await
     }
 
     /// Opens a turn, which takes the calls of one message as they arrive.
     pub fn turn(&self) -> Turn {
-        Turn::new(self, false, 0)
+        Turn::new(self, false)
     }
 
     /// Opens a turn in which only read-only calls start before [`Turn::finish`].
     ///
     /// If the message breaks off, drop the turn: nothing has changed, so the request can be retried.
     pub fn streaming_turn(&self) -> Turn {
-        Turn::new(self, true, 0)
+        Turn::new(self, true)
     }
 
     /// The session's tools.
     pub fn registry(&self) -> &Registry {
-        &self.config().registry
+        &self.settings().registry
     }
 
     /// The state of type `T`, if the session has one.
     pub fn state<T: ?Sized + 'static>(&self) -> Option<Arc<T>> {
-        self.config().state.get().cloned()
+        self.settings().state.get().cloned()
     }
 
     /// The current value of the context of type `T`, if the session has one.
     pub fn context<T: 'static>(&self) -> Option<Arc<T>> {
-        self.config().contexts.get()
+        self.settings().contexts.get(&[])
     }
 
     /// Subscribes to the events of the calls submitted from now on, those of sub-agents included.
     ///
     /// A session and its child sessions share one stream, whichever of them is asked.
     pub fn events(&self) -> Events {
-        self.config().listeners.subscribe()
+        self.settings().subscribers.subscribe()
     }
 
     #[inline]
-    fn config(&self) -> &Config {
-        &self.0.config
+    fn settings(&self) -> &Settings {
+        &self.0.settings
     }
 
     #[inline]
     pub(crate) fn parent(&self) -> Option<CallHandle> {
-        self.0.parent.as_ref()?.upgrade().map(CallHandle)
+        self.0.parent.as_ref()?.call()
     }
 }
 

@@ -43,12 +43,12 @@ impl Session {
         let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None, None) {
             Ok(admitted) => {
                 discard(admitted.job);
-                let access = self.config().execution.ordering(&admitted.access);
+                let access = admitted.request.ordering();
                 let blockers = order.blockers(access, usize::MAX).into_iter();
                 let waits_for =
                     blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();
                 order.push(index, (), access);
-                PlannedCall { call, access: Ok(admitted.access), waits_for }
+                PlannedCall { call, access: Ok(admitted.request.access), waits_for }
             }
             Err((status, text)) => {
                 PlannedCall { access: Err(Outcome::new(&call, status, text)), call, waits_for: Vec::new() }

@@ -3,21 +3,31 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
-use tokio::runtime::Handle;
+use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
-use tokio::sync::mpsc::UnboundedSender;
 use tracing::Span;
 
+use super::Session;
 use super::admit::Admitted;
-use super::handle::{Inner, Signals};
-use super::ledger::{Seat, TurnKey};
-use super::scheduler::Scheduler;
-use super::trail::Trail;
-use super::{CallHandle, Event, EventKind, Session, wording};
+use super::contexts::Stream;
+use super::event::EventKind;
+use super::handle::{CallHandle, Inner, Signals};
+use super::lanes::Starter;
+use super::observers::Observers;
+use super::subscription::Mailbox;
+use super::wording::Answer;
 use crate::call::{Call, Outcome};
 use crate::order::Access;
 use crate::registry::Registry;
+use crate::schedule::{Position, TurnId};
+
+/// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
+const BEHIND: usize = 32;
+
+/// Calls nested deeper than this start on a task of their own, so that the stack does not grow with the depth.
+const DEEPEST_IN_PLACE: usize = 4;
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
 ///
@@ -42,66 +52,73 @@ use crate::registry::Registry;
 #[must_use = "dropping a turn cancels its calls"]
 pub struct Turn {
     session: Session,
-    key: TurnKey,
+    id: TurnId,
+    /// The runtime that the session's state has for this turn.
+    runtime: Option<runtime::Id>,
     submitted: usize,
+    /// Some call was admitted.
+    has_work: bool,
+    /// The machine holds back calls that are not read-only.
     streaming: bool,
+    /// The outcomes were collected, and the machine no longer knows the turn.
     ended: bool,
+    /// Tells contexts how the message ended. Absent if it is whole from the start, or there are none.
+    stream: Option<Stream>,
     /// The tools that an agent offered, and the span of its run.
-    agent: Option<(Registry, Span)>,
-    /// Hears the events of this turn's own calls.
-    listener: Option<UnboundedSender<Event>>,
+    agent: Option<Box<(Registry, Span)>>,
+    /// Gets the events of this turn's own calls.
+    mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Turn {
+    pub(super) fn new(session: &Session, streaming: bool) -> Self {
+        Self::with_capacity(session, streaming, 0)
+    }
+
+    /// A turn to which `calls` have been submitted.
     #[inline]
-    pub(super) fn new(session: &Session, streaming: bool, capacity: usize) -> Self {
-        let runtime = Handle::try_current().ok();
-        let key = session.update(|scheduler| {
-            if runtime.is_some() {
-                scheduler.runtime = runtime;
-            }
-            scheduler.open_turn(session.address(), streaming, capacity)
-        });
-        Self { session: session.clone(), key, submitted: 0, streaming, ended: false, agent: None, listener: None }
+    pub(super) fn of(session: &Session, calls: impl IntoIterator<Item = Call>) -> Self {
+        let calls = calls.into_iter();
+        let mut turn = Self::with_capacity(session, false, calls.size_hint().0);
+        let mut starter = turn.runtime.map(|runtime| Starter::of_turn(runtime, turn.id));
+        calls.for_each(|call| turn.place(call, starter.as_mut()));
+        turn
+    }
+
+    #[inline]
+    fn with_capacity(session: &Session, streaming: bool, capacity: usize) -> Self {
+        let handle = Handle::try_current().ok();
+        Self {
+            runtime: handle.as_ref().map(Handle::id),
+            id: session.feed(|state| state.open(streaming, capacity, handle)),
+            session: session.clone(),
+            submitted: 0,
+            has_work: false,
+            streaming,
+            ended: false,
+            stream: (streaming && !session.settings().contexts.is_empty()).then(Stream::default),
+            agent: None,
+            mailbox: None,
+        }
     }
 
     /// Validates a call and fixes its place in the order. It starts as soon as it is free, which
     /// may be here: an async tool then runs up to its first suspension before this returns.
     ///
+    /// The turn's calls start on the runtime in which it was last given one, or else on the one in
+    /// which it was opened. If that runtime has shut down, the turn is cancelled.
+    ///
     /// # Panics
     ///
     /// If neither this thread nor the one that opened the turn is in a tokio runtime.
-    pub fn submit(&mut self, mut call: Call) {
-        let session = &self.session;
-        let config = session.config();
-        let caller = CallHandle::current().or_else(|| session.parent());
-        let (offered, span) = self.agent.as_ref().map(|(offered, span)| (offered, span)).unzip();
-        let admitted = session.admit(&mut call, offered, caller.as_ref());
-        let number = config.next_number();
-        let trail = Trail::new(session, number, &call, span, self.listener.as_ref());
-        let seat = Seat { turn: self.key, index: self.submitted };
-        self.submitted += 1;
-        match admitted {
-            Ok(Admitted { tool, access, job, repairs }) => {
-                let signals = Signals::default();
-                let inner =
-                    Inner { session: session.clone(), number, seat, call, tool, access, trail, caller, signals };
-                let call = CallHandle(Arc::new(inner));
-                self.drive(|scheduler| scheduler.submit(call, job, repairs));
-            }
-            Err((status, mut output)) => {
-                output.cap(config.max_result_bytes);
-                let outcome = Outcome::new(&call, status, output);
-                trail.emit(|| EventKind::Queued { access: Access::independent(), behind: Vec::new() });
-                trail.ended(&outcome);
-                session.update(|scheduler| scheduler.refuse(seat, &call, outcome, config));
-            }
-        }
+    pub fn submit(&mut self, call: Call) {
+        let mut starter = self.move_here();
+        self.place(call, starter.as_mut());
     }
 
     /// A way to cancel this turn from anywhere.
     pub fn canceller(&self) -> Canceller {
-        Canceller(Target::Turn(self.session.clone(), self.key))
+        Canceller(Target::Turn(self.session.clone(), self.id))
     }
 
     /// Waits for the calls, and returns one outcome for each, in call order.
@@ -111,50 +128,116 @@ impl Turn {
 
     /// Like [`Self::finish`], but dropping the future leaves the turn as it is. Call it to
     /// completion only once.
-    pub(crate) async fn outcomes(&mut self) -> Vec<Outcome> {
-        if std::mem::take(&mut self.streaming) {
-            self.drive(|scheduler| scheduler.end_stream(self.key));
-        }
-        let mut outcomes = poll_fn(|cx| self.session.update(|scheduler| scheduler.poll_turn(self.key, cx))).await;
-        self.ended = true;
-        let config = self.session.config();
-        for (index, panic) in config.contexts.end_turn(self.key, true) {
-            let Outcome { status, output, .. } = &mut outcomes[index];
-            let (panicked, note) = wording::panicked("its update of a context", &panic);
-            *status = panicked;
-            output.set_text(format!("{}\n{}", note.text(), output.text()));
-            output.cap(config.max_result_bytes);
-        }
-        outcomes
+    #[inline]
+    pub(crate) fn outcomes(&mut self) -> impl Future<Output = Vec<Outcome>> {
+        poll_fn(|cx| self.poll_outcomes(cx))
     }
 
     /// Takes a call to any tool outside `offered` for one to an unknown tool. The calls' spans go
     /// under `span`, and not under the request that happens to be open.
     pub(crate) fn of_agent(mut self, offered: &Registry, span: &Span) -> Self {
-        self.agent = Some((offered.clone(), span.clone()));
+        self.agent = Some(Box::new((offered.clone(), span.clone())));
         self
     }
 
     /// Cancels the turn, and says how each call stands at this moment.
     pub(crate) fn abandon(&mut self) -> Vec<Outcome> {
         self.canceller().cancel();
-        self.session.update(|scheduler| scheduler.outcomes_so_far(self.key))
+        self.session.feed(|state| state.outcomes_so_far(self.id))
     }
 
     /// Subscribes to the events of the calls that are submitted to this turn from now on.
     #[cfg(feature = "mcp")]
-    pub(crate) fn events(&mut self) -> super::Events {
-        let (sender, events) = super::Events::channel();
-        self.listener = Some(sender);
-        events
+    pub(crate) fn events(&mut self) -> super::subscription::Events {
+        super::subscription::Events::of(self.mailbox.insert(Arc::default()).clone())
+    }
+
+    /// Moves the turn to this thread's runtime, if it has one. Its calls may then start on this stack.
+    fn move_here(&mut self) -> Option<Starter> {
+        let handle = Handle::try_current().ok()?;
+        let runtime = handle.id();
+        if self.runtime.replace(runtime) != Some(runtime) {
+            drop(self.session.feed(|state| state.set_runtime(self.id, handle)));
+        }
+        Some(Starter::of_turn(runtime, self.id))
+    }
+
+    fn place(&mut self, mut call: Call, starter: Option<&mut Starter>) {
+        let session = &self.session;
+        let caller = session.caller();
+        let (offered, span) = self.agent.as_deref().map(|(offered, span)| (offered, span)).unzip();
+        let admitted = session.admit(&mut call, offered, caller.as_ref());
+        let settings = session.settings();
+        let mut mailboxes = settings.subscribers.mailboxes();
+        mailboxes.extend(self.mailbox.clone());
+        let observers = Observers::new(&call, session.parent_number(), span, mailboxes, settings.trace_content);
+        let Admitted { tool, request, job, repairs } = match admitted {
+            Ok(admitted) => admitted,
+            Err(refusal) => return self.refuse(&call, refusal, &observers),
+        };
+        if !self.streaming || request.access.is_read_only() {
+            self.expect_runtime();
+        }
+        let position = Position { turn: self.id, index: self.submitted };
+        let depth = caller.as_ref().map_or(0, |caller| caller.0.depth) + 1;
+        let (access, stream) = (request.access.clone(), self.stream.clone());
+        (self.submitted, self.has_work) = (self.submitted + 1, true);
+        session.drive(starter.filter(|_| depth <= DEEPEST_IN_PLACE), |state| {
+            // Taken under the lock, so that the numbers rise along the order.
+            let number = settings.next_number();
+            let queued =
+                || EventKind::Queued { access: access.clone(), behind: state.machine.ahead_of(&request, BEHIND) };
+            let wakers = observers.queued(number, queued);
+            state.wake(wakers);
+            let ticket = state.machine.submit(position.turn, number, request);
+            let (session, signals) = (session.clone(), Signals::default());
+            let inner =
+                Inner { session, ticket, position, call, tool, access, observers, stream, caller, depth, signals };
+            state.add(CallHandle(Arc::new(inner)), job, repairs);
+        });
+    }
+
+    #[cold]
+    fn refuse(&mut self, call: &Call, (status, mut output): Answer, observers: &Observers) {
+        let settings = self.session.settings();
+        output.cap(settings.max_result_bytes);
+        let (number, outcome) = (settings.next_number(), Outcome::new(call, status, output));
+        self.submitted += 1;
+        self.session.feed(|state| {
+            state.wake(
+                observers.queued(number, || EventKind::Queued { access: Access::independent(), behind: Vec::new() }),
+            );
+            state.refuse(self.id, number, outcome, observers);
+        });
     }
 
     #[inline]
-    fn drive(&self, change: impl FnOnce(&mut Scheduler)) {
-        match Handle::try_current() {
-            Ok(_) => self.session.drive(change),
-            Err(_) => self.session.drive_elsewhere(change),
+    fn expect_runtime(&self) {
+        assert!(self.runtime.is_some(), "calls need a tokio runtime");
+    }
+
+    fn end_stream(&mut self) {
+        let starter = self.move_here();
+        if self.has_work {
+            self.expect_runtime();
         }
+        self.streaming = false;
+        self.stream.iter().for_each(Stream::finish);
+        let depth = self.session.caller().map_or(0, |caller| caller.0.depth) + 1;
+        self.session
+            .drive(starter.filter(|_| depth <= DEEPEST_IN_PLACE).as_mut(), |state| state.machine.end_stream(self.id));
+    }
+
+    #[inline]
+    fn poll_outcomes(&mut self, cx: &Context<'_>) -> Poll<Vec<Outcome>> {
+        if self.streaming {
+            self.end_stream();
+        }
+        // Cloning a waker is a user's code, and a turn that is ready needs none.
+        let collect = |waker: Option<Waker>| self.session.feed(|state| state.collect(self.id, waker)).0;
+        let outcomes = collect(None).or_else(|| collect(Some(cx.waker().clone())));
+        self.ended = outcomes.is_some();
+        outcomes.map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -162,7 +245,8 @@ impl Drop for Turn {
     #[inline]
     fn drop(&mut self) {
         if !self.ended {
-            self.session.drive_elsewhere(|scheduler| scheduler.drop_turn(self.key));
+            self.stream.iter().for_each(Stream::break_off);
+            self.session.feed(|state| state.machine.drop_turn(self.id));
         }
     }
 }
@@ -179,7 +263,7 @@ pub struct Canceller(Target);
 
 #[derive(Clone)]
 enum Target {
-    Turn(Session, TurnKey),
+    Turn(Session, TurnId),
     Waiters(Arc<Notify>),
 }
 
@@ -192,7 +276,7 @@ impl Canceller {
     /// results are kept, and the session stays usable. It does nothing once the work has ended.
     pub fn cancel(&self) {
         match &self.0 {
-            Target::Turn(session, turn) => session.drive_elsewhere(|scheduler| scheduler.cancel(*turn)),
+            Target::Turn(session, turn) => session.feed(|state| state.machine.cancel(*turn)),
             Target::Waiters(waiters) => waiters.notify_waiters(),
         }
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::arguments::{CUT_OFF, clip, quote};
-use crate::call::{Call, Output, Status, Withheld};
+use crate::call::{Call, Outcome, Output, Status, Withheld};
 
 /// A status with its text.
 pub(super) type Answer = (Status, Output);
@@ -25,6 +25,13 @@ pub(super) fn interrupted() -> Answer {
 
 pub(super) fn timed_out(limit: Duration) -> Answer {
     (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())
+}
+
+/// For a call whose timeout could not be kept.
+pub(super) fn no_timers() -> Answer {
+    let text = "Cut short, and may have taken effect: the call has a timeout, but its tokio runtime has no timers; \
+                build the runtime with `enable_time`.";
+    (Status::Panicked, text.into())
 }
 
 pub(super) fn panicked(what: &str, message: &str) -> Answer {
@@ -49,9 +56,9 @@ pub(super) fn invalid(call: &Call, problems: &str) -> Answer {
     (Status::Invalid, format!("Not run: invalid arguments for {}.\n{}", quote(&call.name), clip(problems, 3880)).into())
 }
 
-/// The answer of the calls that are skipped because `call` ended with `status`.
-pub(super) fn skipped(call: &Call, status: Status) -> String {
-    let why = match status {
+/// The answer of the calls that are skipped because of the call with the outcome `cause`.
+pub(super) fn skipped(cause: &Outcome) -> Answer {
+    let why = match cause.status {
         Status::TimedOut => "timed out, so its effect is unknown",
         Status::Panicked => "panicked, so its effect is unknown",
         Status::Interrupted => "was interrupted, so its effect is unknown",
@@ -59,10 +66,11 @@ pub(super) fn skipped(call: &Call, status: Status) -> String {
         Status::Denied => "was denied",
         _ => "was invalid",
     };
-    format!(
+    let text = format!(
         "Not run: skipped, because it depends on the earlier call to {} (id {}), which {why}. Check the state, then \
          send this call again if it is still needed.",
-        quote(&call.name),
-        quote(&call.id),
-    )
+        quote(&cause.name),
+        quote(&cause.id),
+    );
+    (Status::Skipped, text.into())
 }

@@ -1,0 +1,156 @@
+//! Those who watch one call: the subscribers to its events, and its `tracing` span.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use tracing::Span;
+use tracing::field::Empty;
+
+use super::event::{Event, EventKind, Subject};
+use super::subscription::Mailbox;
+use crate::arguments::clip;
+use crate::call::{Call, Outcome, Status};
+
+/// `None` where nobody is watching, so that such a call reads no clock and builds no event.
+pub(super) struct Observers(Option<Arc<Observed>>);
+
+struct Observed {
+    /// The call's own span, or where that is filtered out, the one in which it was submitted.
+    span: Span,
+    is_own_span: bool,
+    trace_content: bool,
+    /// Those who had subscribed when the call was submitted, if any, and what they are told about it.
+    audience: Option<(Vec<Arc<Mailbox>>, Arc<Subject>)>,
+    queued: Instant,
+    started: OnceLock<Instant>,
+    /// Set before `Ended` is posted, so that no event follows that one.
+    ended: AtomicBool,
+}
+
+/// The end of a call, to be recorded in its span outside the session's lock.
+pub(super) struct SpanEnd {
+    observed: Arc<Observed>,
+    status: Status,
+    waited: Duration,
+    result: Option<String>,
+}
+
+fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+impl Observers {
+    /// The call's span goes `under` that one if it is enabled, and else under the current one.
+    #[inline]
+    pub(super) fn new(
+        call: &Call,
+        parent: Option<u64>,
+        under: Option<&Span>,
+        mailboxes: Vec<Arc<Mailbox>>,
+        trace_content: bool,
+    ) -> Self {
+        let outer = under.filter(|span| span.id().is_some()).cloned().unwrap_or_else(Span::current);
+        let own = tracing::info_span!(
+            target: "tool_runtime",
+            parent: outer.id(),
+            "execute_tool",
+            otel.name = format!("execute_tool {}", clip(&call.name, 128).escape_debug()),
+            otel.status_code = Empty,
+            gen_ai.operation.name = "execute_tool",
+            "gen_ai.tool.type" = "function",
+            gen_ai.tool.name = &*clip(&call.name, 128),
+            gen_ai.tool.call.id = &*clip(&call.id, 128),
+            gen_ai.tool.call.arguments = trace_content.then_some(call.arguments()),
+            gen_ai.tool.call.result = Empty,
+            "error.type" = Empty,
+            tool_runtime.waited_seconds = Empty,
+        );
+        let is_own_span = !own.is_disabled();
+        let span = if is_own_span { own } else { outer };
+        if span.is_disabled() && mailboxes.is_empty() {
+            return Self(None);
+        }
+        let audience = (!mailboxes.is_empty()).then(|| (mailboxes, Arc::new(Subject { parent, call: call.clone() })));
+        let (queued, started, ended) = (now(), OnceLock::new(), AtomicBool::new(false));
+        Self(Some(Arc::new(Observed { span, is_own_span, trace_content, audience, queued, started, ended })))
+    }
+
+    /// Runs `code` inside the call's span, on whichever thread this is.
+    #[inline]
+    pub(super) fn in_span<T>(&self, code: impl FnOnce() -> T) -> T {
+        let Some(Observed { span, .. }) = self.0.as_deref() else { return code() };
+        match span.with_subscriber(|(_, dispatch)| dispatch.clone()) {
+            Some(dispatch) => tracing::dispatcher::with_default(&dispatch, || span.in_scope(code)),
+            None => code(),
+        }
+    }
+
+    /// Posts the call's first event, and returns the readers to wake.
+    #[inline]
+    pub(super) fn queued(&self, number: u64, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
+        self.0.as_ref().map_or_else(Vec::new, |observed| observed.post(number, observed.queued, kind))
+    }
+
+    /// Not under the session's lock.
+    #[inline]
+    pub(super) fn started(&self, number: u64, after: Option<u64>) {
+        if let Some(observed) = &self.0 {
+            let time = *observed.started.get_or_init(now);
+            observed.post(number, time, || EventKind::Started { after }).into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Not under the session's lock.
+    pub(super) fn report(&self, number: u64, kind: impl FnOnce() -> EventKind) {
+        if let Some(observed) = &self.0 {
+            observed.post(number, now(), kind).into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// Posts the call's last event. Returns the readers to wake, and what is left to do for the span.
+    #[inline]
+    pub(super) fn ended(&self, number: u64, outcome: &Outcome) -> Option<(Vec<Waker>, Option<SpanEnd>)> {
+        self.0.as_ref().map(|observed| observed.end(number, outcome))
+    }
+}
+
+impl Observed {
+    fn post(&self, number: u64, time: Instant, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
+        let Some((mailboxes, subject)) = &self.audience else { return Vec::new() };
+        let event = Event { number, subject: subject.clone(), time, kind: kind() };
+        let is_last = matches!(event.kind, EventKind::Ended { .. });
+        let is_late = || !is_last && self.ended.load(Ordering::Relaxed);
+        let copies = std::iter::repeat_n(event, mailboxes.len());
+        mailboxes.iter().zip(copies).filter_map(|(mailbox, event)| mailbox.post(event, is_late)).collect()
+    }
+
+    fn end(self: &Arc<Self>, number: u64, outcome: &Outcome) -> (Vec<Waker>, Option<SpanEnd>) {
+        let ended = now();
+        let started = self.started.get().copied().unwrap_or(ended);
+        let (waited, ran) = (started - self.queued, ended - started);
+        // Each mailbox's lock orders this before any look at it that comes after `Ended`.
+        self.ended.store(true, Ordering::Relaxed);
+        let wakers = self.post(number, ended, || EventKind::Ended { outcome: outcome.clone(), waited, ran });
+        let span = self.is_own_span.then(|| {
+            let result = self.trace_content.then(|| outcome.text().to_owned());
+            SpanEnd { observed: self.clone(), status: outcome.status, waited, result }
+        });
+        (wakers, span)
+    }
+}
+
+impl SpanEnd {
+    pub(super) fn record(self) {
+        let span = &self.observed.span;
+        span.record("tool_runtime.waited_seconds", self.waited.as_secs_f64());
+        if let Some(result) = self.result {
+            span.record("gen_ai.tool.call.result", result);
+        }
+        if self.status != Status::Ok {
+            span.record("otel.status_code", "ERROR");
+            span.record("error.type", self.status.to_string().replace(' ', "_"));
+        }
+    }
+}

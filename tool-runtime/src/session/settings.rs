@@ -1,0 +1,79 @@
+//! What a session shares with its child sessions.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::contexts::Contexts;
+use super::hook::{Approver, DynHook};
+use super::subscription::Subscribers;
+use crate::arguments::Rules;
+use crate::order::Root;
+use crate::registry::Registry;
+use crate::schedule::Limits;
+use crate::tool::State;
+
+/// How much the calls of a session may overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Execution {
+    /// A call waits for the earlier calls that it conflicts with.
+    #[default]
+    Scheduled,
+    /// A call waits for every earlier call.
+    Sequential,
+}
+
+pub(super) struct Settings {
+    pub(super) registry: Registry,
+    /// Has the state of every tool in the registry.
+    pub(super) state: State,
+    /// Has the contexts of every tool in the registry.
+    pub(super) contexts: Contexts,
+    pub(super) roots: Vec<Root>,
+    pub(super) execution: Execution,
+    /// Each child session counts its own calls against these.
+    pub(super) limits: Limits,
+    pub(super) max_call_depth: usize,
+    pub(super) timeout: Option<Duration>,
+    pub(super) grace_period: Duration,
+    pub(super) skip_after_failure: bool,
+    pub(super) rules: Rules,
+    pub(super) max_result_bytes: usize,
+    /// Present if any tool may need approval.
+    pub(super) approver: Option<Box<Approver>>,
+    /// Outermost first.
+    pub(super) hooks: Vec<Box<dyn DynHook>>,
+    pub(super) trace_content: bool,
+    pub(super) subscribers: Subscribers,
+    calls: AtomicU64,
+}
+
+impl Settings {
+    pub(super) fn new(registry: Registry) -> Self {
+        Self {
+            registry,
+            state: State::default(),
+            contexts: Contexts::default(),
+            roots: Vec::new(),
+            execution: Execution::default(),
+            limits: Limits { total: usize::MAX, groups: Vec::new() },
+            max_call_depth: 128,
+            timeout: None,
+            grace_period: Duration::from_secs(1),
+            skip_after_failure: false,
+            rules: Rules::default(),
+            max_result_bytes: 256 << 10,
+            approver: None,
+            hooks: Vec::new(),
+            trace_content: false,
+            subscribers: Subscribers::default(),
+            calls: AtomicU64::new(0),
+        }
+    }
+
+    /// The number of the next call, counted across child sessions.
+    #[inline]
+    pub(super) fn next_number(&self) -> u64 {
+        self.calls.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}

@@ -1,0 +1,188 @@
+//! What goes on around a tool: approval, hooks, a blocking tool's thread, and a child session.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::admit::Job;
+use super::handle::CallHandle;
+use super::hold::Hold;
+use super::hook::{Decision, Guards, Ruling};
+use super::supervise::Supervised;
+use super::wording::{self, Answer};
+use crate::call::Status;
+use crate::contain::{BoxFuture, Contained, contain, discard};
+use crate::tool::{Invocation, Returned, Work};
+
+pub(super) const TOOL: &str = "the tool";
+
+/// How a step comes back to the machine.
+pub(super) enum Ending {
+    Approved(Job),
+    Answered(Answer),
+}
+
+pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> Ending {
+    let approver = call.0.session.settings().approver.as_ref().expect("the session was built with an approver");
+    let asked = Box::pin(async { approver(call.clone()).await });
+    let Some(answer) = decide(&call, "the approver", asked, &mut job.guards).await else {
+        return Ending::Approved(job);
+    };
+    hold.keep(job.guards);
+    discard(job.invocation);
+    conclude(call, 0, answer).await
+}
+
+/// Runs the tool inside the hooks.
+pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, after: Option<u64>) -> Ending {
+    let Job { invocation, mut guards } = job;
+    let (mut allowed, mut refusal) = (0, None);
+    for hook in &call.0.session.settings().hooks {
+        refusal = decide(&call, "a hook", hook.before(&call), &mut guards).await;
+        if refusal.is_some() {
+            break;
+        }
+        allowed += 1;
+    }
+    hold.keep(guards);
+    let answer = match refusal {
+        Some(refusal) => {
+            discard(invocation);
+            refusal
+        }
+        None => run_tool(&call, &hold, prepare(&call, invocation), after).await,
+    };
+    conclude(call, allowed, answer).await
+}
+
+/// The tool's work, none of which has run yet, or else the call's answer.
+#[inline]
+pub(super) fn prepare(call: &CallHandle, invocation: Box<dyn Invocation>) -> Result<Work, Answer> {
+    if call.is_cancelled() {
+        discard(invocation);
+        return Err(wording::cancelled());
+    }
+    contain(|| invocation.start(call.clone())).map_err(|panic| wording::panicked(TOOL, &panic))
+}
+
+/// Starts the clock of an async tool.
+#[inline]
+pub(super) fn launch(
+    call: &CallHandle,
+    future: BoxFuture<'static, Returned>,
+    after: Option<u64>,
+) -> Supervised<'static, Returned> {
+    call.0.observers.started(call.0.ticket.number(), after);
+    Supervised::new(future, timeout(call))
+}
+
+#[inline]
+pub(super) fn answer(returned: Result<Returned, Answer>) -> Answer {
+    match returned {
+        Ok(Ok(output)) => (Status::Ok, output),
+        Ok(Err(error)) => (Status::Failed, error),
+        Err(fault) => fault,
+    }
+}
+
+pub(super) async fn run_tool(
+    call: &CallHandle,
+    hold: &Arc<Hold>,
+    work: Result<Work, Answer>,
+    after: Option<u64>,
+) -> Answer {
+    answer(match work {
+        Ok(Work::Async(future)) => launch(call, future, after).finish(call, TOOL).await,
+        Ok(Work::Blocking(work)) => run_blocking(call, hold, work, after).await,
+        Err(answer) => Err(answer),
+    })
+}
+
+/// Closes the child session and waits for its outcomes. Then shows the answer to the hooks that
+/// `allowed` the call, innermost first.
+pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answer) -> Ending {
+    if let Some(child) = call.seal() {
+        child.close();
+        poll_fn(|cx| {
+            let task = cx.waker().clone();
+            let (drained, _unused) = child.feed(|state| match state.machine.is_all_answered() {
+                true => (true, Some(task)),
+                false => (false, state.wake_parent(task)),
+            });
+            if drained { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+        // A turn there may never be finished or dropped, and its updates belong before this call's end.
+        child.feed(|state| state.machine.apply_updates());
+    }
+    for hook in call.0.session.settings().hooks[..allowed].iter().rev() {
+        let rewrite = Supervised::new(hook.after(&call, answer.0, &mut answer.1), None);
+        // An output that a hook could not finish with may hold what it was meant to remove.
+        if let Err(fault) = rewrite.finish(&call, "a hook").await {
+            answer = match answer.0.never_ran() {
+                true => (answer.0, "Not run, and a hook failed on the reason.".into()),
+                false => fault,
+            };
+        }
+    }
+    Ending::Answered(answer)
+}
+
+#[inline]
+fn timeout(call: &CallHandle) -> Option<Duration> {
+    call.tool().timeout.or(call.0.session.settings().timeout)
+}
+
+/// Awaits a hook's or the approver's decision. Returns the answer if the call ends here.
+async fn decide(
+    call: &CallHandle,
+    who: &str,
+    decision: BoxFuture<'_, Decision>,
+    guards: &mut Guards,
+) -> Option<Answer> {
+    let mut decision = Contained::new(decision);
+    let decided = poll_fn(|cx| if call.is_cancelled() { Poll::Ready(None) } else { decision.poll(cx).map(Some) });
+    let Some(decided) = decided.await else { return Some(wording::cancelled()) };
+    let decision = decided.unwrap_or_else(|panic| Decision::deny(format!("{who} panicked: {panic}")));
+    guards.append(decision.guards);
+    match decision.ruling {
+        Ruling::Allow => None,
+        Ruling::Deny(reason) => Some(wording::denied(&reason)),
+        Ruling::Answer(output) => Some((Status::Ok, output)),
+    }
+}
+
+async fn run_blocking(
+    call: &CallHandle,
+    hold: &Arc<Hold>,
+    work: Box<dyn FnOnce() -> Returned + Send>,
+    after: Option<u64>,
+) -> Result<Returned, Answer> {
+    let (begin, mut begun) = oneshot::channel();
+    // The thread holds nothing while it waits in the pool's queue.
+    let (handle, hold) = (call.clone(), Arc::downgrade(hold));
+    let thread = tokio::task::spawn_blocking(move || {
+        let _hold = hold.upgrade().filter(|_| !handle.is_cancelled() && begin.send(()).is_ok())?;
+        handle.0.observers.started(handle.0.ticket.number(), after);
+        Some(handle.enter(|| contain(work)))
+    });
+    // Waiting for a thread is not running time, and a call cancelled meanwhile never runs.
+    let begun = tokio::select! {
+        biased;
+        begun = &mut begun => begun.is_ok(),
+        () = call.cancelled() => {
+            begun.close();
+            begun.try_recv().is_ok()
+        }
+    };
+    if !begun {
+        return Err(wording::cancelled());
+    }
+    match Supervised::new(Box::pin(thread), timeout(call)).finish(call, TOOL).await? {
+        Ok(Some(returned)) => returned.map_err(|panic| wording::panicked(TOOL, &panic)),
+        _ => Err(wording::interrupted()),
+    }
+}

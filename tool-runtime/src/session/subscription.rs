@@ -1,0 +1,194 @@
+//! The events that subscribers have yet to read.
+//!
+//! Events are posted under a session's lock, which gives them the order in which things happened.
+//! So nothing here runs a user's code under a lock: posting returns the waker, where a channel would call it.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
+
+use super::event::{Event, EventKind};
+use crate::contain::lock;
+
+/// With this many reports of progress unread, or this much of their text, further ones are merged.
+const MAX_REPORTS: usize = 12_000;
+const MAX_REPORT_BYTES: usize = 1 << 20;
+
+/// The room that a mailbox keeps once all is read.
+const SPARE: usize = 64;
+
+/// A subscription from [`Session::events`](crate::Session::events).
+///
+/// No call ever waits for it, so events pile up until they are read. Drop a subscription that you
+/// no longer read. Every `Queued`, `Started` and `Ended` is kept. Once 12,000 reports of `Progress`
+/// or 1 MiB of their text are unread, a call's next report takes the place of its last.
+pub struct Events {
+    mailbox: Arc<Mailbox>,
+    /// Dangling for the events of one turn, which holds the mailbox itself.
+    list: Weak<List>,
+}
+
+impl Events {
+    #[cfg(feature = "mcp")]
+    pub(super) fn of(mailbox: Arc<Mailbox>) -> Self {
+        Self { mailbox, list: Weak::new() }
+    }
+
+    /// Waits for the next event. Returns `None` once the session and its calls are gone.
+    pub async fn recv(&mut self) -> Option<Event> {
+        tokio::task::coop::cooperative(poll_fn(|cx| self.mailbox.poll(cx))).await
+    }
+
+    /// Takes the events that have arrived, without waiting.
+    pub fn drain(&mut self) -> impl Iterator<Item = Event> {
+        std::iter::from_fn(|| lock(&self.mailbox.0).pop())
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        // Calls in progress still hold the mailbox, so it is emptied here.
+        let unread = std::mem::replace(&mut *lock(&self.mailbox.0), Unread { closed: true, ..Unread::default() });
+        drop(unread);
+        if let Some(list) = self.list.upgrade() {
+            let mut mailboxes = lock(&list.mailboxes);
+            mailboxes.remove(&Arc::as_ptr(&self.mailbox).addr());
+            list.any.store(!mailboxes.is_empty(), Ordering::Relaxed);
+        }
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+/// The subscriptions of a session and its child sessions.
+#[derive(Default)]
+pub(super) struct Subscribers(Arc<List>);
+
+#[derive(Default)]
+struct List {
+    /// Whether there are mailboxes, which spares a session without any the lock.
+    any: AtomicBool,
+    /// By address.
+    mailboxes: Mutex<BTreeMap<usize, Arc<Mailbox>>>,
+}
+
+impl Subscribers {
+    pub(super) fn subscribe(&self) -> Events {
+        let mailbox = Arc::<Mailbox>::default();
+        let mut mailboxes = lock(&self.0.mailboxes);
+        mailboxes.insert(Arc::as_ptr(&mailbox).addr(), mailbox.clone());
+        self.0.any.store(true, Ordering::Relaxed);
+        Events { mailbox, list: Arc::downgrade(&self.0) }
+    }
+
+    #[inline]
+    pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
+        match self.0.any.load(Ordering::Relaxed) {
+            true => lock(&self.0.mailboxes).values().cloned().collect(),
+            false => Vec::new(),
+        }
+    }
+}
+
+impl Drop for Subscribers {
+    fn drop(&mut self) {
+        self.mailboxes().iter().filter_map(|mailbox| mailbox.close()).for_each(Waker::wake);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Mailbox(Mutex<Unread>);
+
+#[derive(Default)]
+struct Unread {
+    events: VecDeque<Event>,
+    /// How many events have been read, which is the position of the first of `events`.
+    read: usize,
+    /// How many of `events` report progress, and the length of their messages.
+    reports: usize,
+    report_bytes: usize,
+    /// By a call's number, the position of its latest report, if that is unread and came past the limits.
+    mergeable: HashMap<u64, usize>,
+    reader: Option<Waker>,
+    /// No more events come, or nobody would read them.
+    closed: bool,
+}
+
+impl Mailbox {
+    /// Adds an event, unless it turns out to be late. Returns the reader to wake.
+    #[must_use]
+    pub(super) fn post(&self, event: Event, is_late: impl FnOnce() -> bool) -> Option<Waker> {
+        let mut unread = lock(&self.0);
+        if unread.closed || is_late() {
+            return None;
+        }
+        unread.push(event);
+        unread.reader.take()
+    }
+
+    fn close(&self) -> Option<Waker> {
+        let mut unread = lock(&self.0);
+        unread.closed = true;
+        unread.reader.take()
+    }
+
+    fn poll(&self, cx: &Context<'_>) -> Poll<Option<Event>> {
+        // Declared before the guard, so that either waker is dropped after it.
+        let mut reader = Some(cx.waker().clone());
+        let mut unread = lock(&self.0);
+        match unread.pop() {
+            None if !unread.closed => {
+                std::mem::swap(&mut unread.reader, &mut reader);
+                Poll::Pending
+            }
+            event => Poll::Ready(event),
+        }
+    }
+}
+
+impl Unread {
+    fn push(&mut self, event: Event) {
+        let Some(bytes) = report_bytes(&event) else { return self.events.push_back(event) };
+        let is_full = self.reports >= MAX_REPORTS || self.report_bytes >= MAX_REPORT_BYTES;
+        self.report_bytes += bytes;
+        if let Some(position) = self.mergeable.get(&event.number) {
+            let earlier = std::mem::replace(&mut self.events[position - self.read], event);
+            self.report_bytes -= report_bytes(&earlier).unwrap_or_default();
+            return;
+        }
+        if is_full {
+            self.mergeable.insert(event.number, self.read + self.events.len());
+        }
+        self.reports += 1;
+        self.events.push_back(event);
+    }
+
+    fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        if let Some(bytes) = report_bytes(&event) {
+            self.reports -= 1;
+            self.report_bytes -= bytes;
+            if self.mergeable.get(&event.number) == Some(&self.read) {
+                self.mergeable.remove(&event.number);
+            }
+        }
+        self.read += 1;
+        if self.events.is_empty() {
+            self.events.shrink_to(SPARE);
+            self.mergeable.shrink_to_fit();
+        }
+        Some(event)
+    }
+}
+
+/// The length of the message, if the event reports progress.
+fn report_bytes(event: &Event) -> Option<usize> {
+    if let EventKind::Progress { message, .. } = &event.kind { Some(message.len()) } else { None }
+}
