@@ -105,7 +105,11 @@ fn the_files_of_a_folder_form_no_ring() {
 #[test]
 fn the_order_and_the_machine_use_no_runtime_clock_lock_or_json() {
     let impure = Regex::new(r"\b(tokio|tracing|serde_json|Instant|Mutex|RwLock|Atomic\w+|Waker|Future|dyn)\b").unwrap();
-    for file in ["order", "schedule"].iter().flat_map(|folder| files(&Path::new(RUNTIME).join(folder))) {
+    for file in ["order", "schedule"]
+        .iter()
+        .flat_map(|folder| files(&Path::new(RUNTIME).join(folder)))
+        .filter(|file| !file.parent().unwrap().ends_with("check"))
+    {
         assert_eq!(impure.find(&code(&file)).map(|word| word.as_str().to_owned()), None, "in {}", file.display());
     }
 }

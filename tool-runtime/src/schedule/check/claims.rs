@@ -1,0 +1,46 @@
+//! The claims that are tried, each written twice: for the machine, and by hand as cells for the oracle.
+
+use std::any::TypeId;
+
+use super::oracle::{CONTEXT, Cells};
+use crate::order::{Access, Claim};
+
+/// The keys `a` and `b` of the group `g`, all of that group, and the group `h`.
+const A: u8 = 1;
+const B: u8 = 2;
+const G: u8 = A | B | 4;
+const H: u8 = 8;
+
+pub(super) fn context() -> TypeId {
+    TypeId::of::<()>()
+}
+
+/// `name` is `exclusive`, `read`, `independent`, or words such as `r:g/a w:h context`.
+pub(super) fn named(name: &str) -> (Access, Cells) {
+    let mut cells = Cells { reads: 0, writes: 0, groups: 0 };
+    match name {
+        "exclusive" => return (Access::exclusive(), Cells { writes: u8::MAX, ..cells }),
+        "read" => return (Access::read(), Cells { reads: u8::MAX, ..cells }),
+        "independent" => return (Access::independent(), cells),
+        _ => {}
+    }
+    let claims = name.split(' ').filter_map(|word| word.split_once(':')).map(|(mode, node)| {
+        let (bits, group) = match node {
+            "g/a" => (A, 1),
+            "g/b" => (B, 1),
+            "g" => (G, 1),
+            "h" => (H, 2),
+            _ => panic!("no such node: {node}"),
+        };
+        cells.groups |= group;
+        *(if mode == "w" { &mut cells.writes } else { &mut cells.reads }) |= bits;
+        let claim = if mode == "w" { Claim::write(&node[..1]) } else { Claim::read(&node[..1]) };
+        node.get(2..).into_iter().fold(claim, Claim::key)
+    });
+    let mut access = Access::from_iter(claims);
+    if name.ends_with(" context") {
+        access.claim_context(context(), "context");
+        *(if cells.writes == 0 { &mut cells.reads } else { &mut cells.writes }) |= CONTEXT;
+    }
+    (access, cells)
+}
