@@ -16,9 +16,13 @@ struct Contestant {
     tool: String,
 }
 
-fn contestants() -> [Contestant; 4] {
+const PLAIN: &str = "/** Words. */ query: String, /** How many. */ limit: u32, tags: Option<Vec<String>>";
+const CONSTRAINED: &str = "/** Words. */ #[schemars(length(min = 1, max = 200))] query: String, \
+                           /** How many. */ #[schemars(range(min = 1, max = 100))] limit: u32, \
+                           #[schemars(length(max = 8))] tags: Option<Vec<String>>";
+
+fn contestants(fields: &str) -> [Contestant; 4] {
     let derives = "serde = { version = \"1\", features = [\"derive\"] }\nserde_json = \"1\"\nschemars = \"1\"";
-    let fields = "/** Words. */ query: String, /** How many. */ limit: u32, tags: Option<Vec<String>>";
     let arguments =
         format!("#[derive(serde::Deserialize, schemars::JsonSchema)] pub struct ArgumentsNAME {{ {fields} }}");
     let pattern = "ArgumentsNAME { query, limit, tags }";
@@ -107,13 +111,19 @@ impl Contestant {
 }
 
 pub fn run() {
-    let (contestants, mut edit) = (contestants(), 0);
+    compare("200 tools", &contestants(PLAIN));
+    // rig's attribute takes no constraints.
+    compare("200 tools, each parameter with a constraint", &contestants(CONSTRAINED)[..3]);
+}
+
+fn compare(title: &str, contestants: &[Contestant]) {
+    let mut edit = 0;
     let rounds = Rounds::run(7, contestants.len(), |n| {
         edit += 1;
         contestants[n].write(edit);
         time(|| contestants[n].cargo(&["check"]))
     });
-    heading(&["200 tools", "`cargo check` after an edit", "Against hand-written", "Crates"]);
+    heading(&[title, "`cargo check` after an edit", "Against hand-written", "Crates"]);
     for (n, contestant) in contestants.iter().enumerate() {
         let tree = contestant.cargo(&["tree", "--edges", "normal", "--prefix", "none"]);
         let crates: HashSet<_> = tree.lines().skip(1).map(|line| line.split(" (").next()).collect();

@@ -13,6 +13,8 @@ use tool_runtime::{Call, Registry, Session, Status, tool};
 use crate::measure::{Rounds, brief, heading, one_thread, row, time};
 use crate::peers;
 
+pub const SMALL: &str = r#"{"query":"the rust book","limit":10,"exact":true}"#;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Small {
     pub query: String,
@@ -75,7 +77,7 @@ impl Work for Large {
 
 /// Measure.
 #[tool(concurrency = "read")]
-async fn small(query: String, limit: u32, exact: bool) -> usize {
+pub async fn small(query: String, limit: u32, exact: bool) -> usize {
     Small { query, limit, exact }.size()
 }
 
@@ -126,12 +128,30 @@ fn floor<W: Work>(text: &str) -> BoxFuture<'static, String> {
     Box::pin(async move { serde_json::to_string(&arguments.size()).unwrap() })
 }
 
+fn suspending_floor(text: &str) -> BoxFuture<'static, String> {
+    let arguments: Small = serde_json::from_str(text).unwrap();
+    Box::pin(async move {
+        tokio::task::yield_now().await;
+        serde_json::to_string(&arguments.size()).unwrap()
+    })
+}
+
+/// The least that any library must do, by the name of the tool.
+pub fn floors() -> HashMap<&'static str, Floor> {
+    HashMap::from([
+        ("small", floor::<Small> as Floor),
+        ("nested", floor::<Nested>),
+        ("large", floor::<Large>),
+        ("suspending", suspending_floor),
+    ])
+}
+
 pub fn run() {
     let rows = (1..=24).map(
         |n| json!({ "name": format!("a row with the number {n} in its name"), "count": n, "tags": ["alpha", "beta"] }),
     );
     let inputs = [
-        ("3 fields", "small", 2000, json!({ "query": "the rust book", "limit": 10, "exact": true })),
+        ("3 fields", "small", 2000, serde_json::from_str(SMALL).unwrap()),
         ("2 KB nested", "nested", 300, json!({ "title": "Rows", "rows": Vec::from_iter(rows) })),
         (
             "1 MB string",
@@ -141,8 +161,7 @@ pub fn run() {
         ),
     ];
     let runtime = one_thread();
-    let floors =
-        HashMap::from([("small", floor::<Small> as Floor), ("nested", floor::<Nested>), ("large", floor::<Large>)]);
+    let floors = floors();
     let session = Session::builder(&Registry::builder().module(module_path!()).build().unwrap()).build().unwrap();
     let (rig, rmcp) = (peers::Rig::new(), runtime.block_on(async { peers::Rmcp::new() }));
 

@@ -3,7 +3,10 @@
 mod chart;
 mod compile;
 mod dispatch;
+mod growth;
+mod instructions;
 mod measure;
+mod overheads;
 mod peers;
 mod scale;
 mod streams;
@@ -11,11 +14,14 @@ mod turns;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 6] = [
+    let sections: [(&str, fn()); 9] = [
         ("turns", turns::run),
         ("streams", streams::run),
         ("dispatch", dispatch::run),
+        ("overheads", overheads::run),
+        ("instructions", instructions::run),
         ("scale", scale::batches),
+        ("growth", growth::run),
         ("sessions", scale::sessions),
         ("compile", compile::run),
     ];

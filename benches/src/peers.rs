@@ -16,7 +16,7 @@ use crate::dispatch::{Large, Nested, Small, Work};
 struct RigTool<W, const N: usize>(PhantomData<W>);
 
 impl<W: Work, const N: usize> rig_agent::tool::Tool for RigTool<W, N> {
-    const NAME: &'static str = ["small", "nested", "large"][N];
+    const NAME: &'static str = ["small", "nested", "large", "suspending"][N];
     type Args = W;
     type Output = usize;
     type Error = Infallible;
@@ -30,6 +30,9 @@ impl<W: Work, const N: usize> rig_agent::tool::Tool for RigTool<W, N> {
     }
 
     async fn call(&self, _: &mut ToolContext, arguments: W) -> Result<usize, Infallible> {
+        if N == 3 {
+            tokio::task::yield_now().await;
+        }
         Ok(arguments.size())
     }
 }
@@ -42,6 +45,7 @@ impl Rig {
         tools.add_tool(RigTool::<Small, 0>(PhantomData));
         tools.add_tool(RigTool::<Nested, 1>(PhantomData));
         tools.add_tool(RigTool::<Large, 2>(PhantomData));
+        tools.add_tool(RigTool::<Small, 3>(PhantomData));
         Self(tools)
     }
 
@@ -58,6 +62,12 @@ impl ServerHandler for Server {}
 impl Server {
     #[tool]
     async fn small(&self, Parameters(arguments): Parameters<Small>) -> String {
+        arguments.size().to_string()
+    }
+
+    #[tool]
+    async fn suspending(&self, Parameters(arguments): Parameters<Small>) -> String {
+        tokio::task::yield_now().await;
         arguments.size().to_string()
     }
 
