@@ -272,7 +272,9 @@ fn start(tool: &Tool, names: &Names, callee: &TokenStream, signature: &Signature
         Some(_) => quote_spanned!(name=> #private_at_name::future(async move { #body })),
         None => quote_spanned!(name=> #private_at_name::blocking(move || { #body })),
     };
-    quote!(fn start(self, #call: #krate::CallHandle) -> #private::Work { #work })
+    let uses_call = tool.parameters.iter().any(|parameter| !matches!(parameter.role, Role::Argument(_)));
+    let owned = uses_call.then(|| quote!(let #call = ::core::clone::Clone::clone(#call);));
+    quote!(fn start(self, #call: &#krate::CallHandle) -> #private::Work { #owned #work })
 }
 
 /// The statements that add the parameters to the declaration.

@@ -39,6 +39,7 @@ impl<T> Arena<T> {
         self.0.is_empty()
     }
 
+    #[inline]
     pub(super) fn vacant_key(&self) -> Key {
         Key::new(self.0.vacant_key())
     }
@@ -67,12 +68,14 @@ impl<T> Arena<T> {
 impl<T> Index<Key> for Arena<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, key: Key) -> &T {
         &self.0[key.index()]
     }
 }
 
 impl<T> IndexMut<Key> for Arena<T> {
+    #[inline]
     fn index_mut(&mut self, key: Key) -> &mut T {
         &mut self.0[key.index()]
     }

@@ -99,12 +99,18 @@ impl<T> Order<T> {
         self.calls.get(ticket.slot).filter(|entry| entry.number == ticket.number).map(|entry| &entry.value)
     }
 
+    /// The ticket that the next call gets, if it has this number.
+    #[inline]
+    pub(crate) fn next_ticket(&self, number: u64) -> Ticket {
+        Ticket { number, slot: self.calls.vacant_key() }
+    }
+
     /// Adds a call after all others, whose numbers are less, and says whether it is free to start.
     #[inline]
-    pub(crate) fn push(&mut self, number: u64, value: T, access: &Access) -> (Ticket, bool) {
-        let owner = Ticket { number, slot: self.calls.vacant_key() };
+    pub(crate) fn push(&mut self, number: u64, value: T, access: impl FnOnce(&T) -> &Access) -> (Ticket, bool) {
+        let owner = self.next_ticket(number);
         let (mut waits, mut latest, mut node) = (0, None, ROOT);
-        for_each_lock(access, |path, mode| {
+        for_each_lock(access(&value), |path, mode| {
             node = path.last().map_or(ROOT, |segment| self.nodes.make_child(node, segment));
             let previous = self.nodes[node].queues[mode as usize].last;
             if previous.is_some_and(|lock| self.locks[lock].owner == owner) {
@@ -145,7 +151,9 @@ impl<T> Order<T> {
                 self.nodes.remove(lock.node);
             }
         }
-        freed[already..].sort_unstable();
+        if freed.len() > already + 1 {
+            freed[already..].sort_unstable();
+        }
         // Nodes never outnumber the locks, so these two show whether anything has grown.
         if self.calls.is_empty() && (self.calls.capacity() > 1 || self.locks.capacity() > Self::SPARE) {
             *self = Self::new();

@@ -70,7 +70,7 @@ proptest! {
                         let found: Vec<_> = order.blockers(&access, limit).iter().map(|b| b.0.number()).collect();
                         prop_assert_eq!(found, &expected[expected.len().saturating_sub(limit)..]);
                     }
-                    let (ticket, free) = order.push(number, (), &access);
+                    let (ticket, free) = order.push(number, access.clone(), |access| access);
                     running.extend(free.then_some(ticket));
                     live.push((ticket, access, number));
                     None
@@ -80,7 +80,7 @@ proptest! {
             };
             if let Some(ticket) = leaving {
                 let mut freed = Tickets::new();
-                order.remove(ticket, &mut freed);
+                drop(order.remove(ticket, &mut freed));
                 prop_assert!(freed.is_sorted() && order.get(ticket).is_none());
                 live.retain(|call| call.0 != ticket);
                 running.retain(|&other| other != ticket);
@@ -93,7 +93,7 @@ proptest! {
             prop_assert_eq!(order.is_empty(), live.is_empty());
             for (ticket, access, _) in live.iter().filter(|call| running.contains(&call.0)) {
                 let behind = live.iter().filter(|later| later.0 > *ticket && conflict(access, &later.1));
-                prop_assert_eq!(order.behind(*ticket, |_, ()| true), Vec::from_iter(behind.map(|later| later.0)));
+                prop_assert_eq!(order.behind(*ticket, |_, _| true), Vec::from_iter(behind.map(|later| later.0)));
             }
         }
     }

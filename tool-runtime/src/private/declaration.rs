@@ -28,7 +28,7 @@ pub trait Arguments: Sized + Send + 'static {
     }
 
     /// Binds the function to its arguments.
-    fn start(self, call: CallHandle) -> Work;
+    fn start(self, call: &CallHandle) -> Work;
 }
 
 struct Declared<A>(A);
@@ -39,7 +39,7 @@ impl<A: Arguments> Invocation for Declared<A> {
         self
     }
 
-    fn start(self: Box<Self>, call: CallHandle) -> Work {
+    fn start(self: Box<Self>, call: &CallHandle) -> Work {
         self.0.start(call)
     }
 }

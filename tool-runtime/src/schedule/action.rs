@@ -1,17 +1,17 @@
 //! What the machine asks its session to do.
 
-use super::turn::{Position, TurnId};
+use super::turn::TurnId;
 use crate::order::Ticket;
 
-/// To be carried out in order. `U` is an update of a context, which the machine only passes on.
+/// To be carried out in order. `C` and `U` are as in [`Machine`](super::Machine).
 #[derive(Clone, Debug)]
-pub(crate) enum Action<U> {
+pub(crate) enum Action<C, U> {
     /// The call is due: have the runtime of its turn [begin](super::Machine::begin) it.
     Start(Ticket, TurnId),
     /// The call has ended without running, and is gone.
-    Withdraw(Position, Reason),
+    Withdraw(C, Reason),
     /// Tell the approver or the tool that has the call to stop. The call still ends as usual.
-    Interrupt(Position),
+    Interrupt(Ticket),
     /// Change the context.
     Apply(U),
     /// Change the context for the update's own turn, whose message may yet break off.

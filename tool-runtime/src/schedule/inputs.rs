@@ -9,7 +9,7 @@ use super::turn::{Position, Turn, TurnId};
 use crate::order::{Access, Ticket, Tickets};
 
 /// Inputs about turns.
-impl<U> Machine<U> {
+impl<C: AsRef<Access>, U> Machine<C, U> {
     /// In a `streaming` turn, calls that are not read-only wait for [`Self::end_stream`].
     #[inline]
     pub(crate) fn open(&mut self, streaming: bool) -> TurnId {
@@ -36,7 +36,7 @@ impl<U> Machine<U> {
         for ticket in tickets {
             match self.phase(ticket) {
                 None | Some(Phase::Lingering(_)) => {}
-                Some(Phase::Busy(_)) => self.actions.push_back(Action::Interrupt(self.calls[ticket].position)),
+                Some(Phase::Busy(_)) => self.actions.push_back(Action::Interrupt(ticket)),
                 Some(_) => self.withdraw(ticket, Reason::Cancelled, &mut freed),
             }
         }
@@ -69,18 +69,17 @@ impl<U> Machine<U> {
 }
 
 /// Inputs about calls.
-impl<U> Machine<U> {
+impl<C: AsRef<Access>, U> Machine<C, U> {
     /// Puts a call after all others, whose numbers are less.
     #[inline]
-    pub(crate) fn submit(&mut self, turn: TurnId, number: u64, request: Request) -> Ticket {
+    pub(crate) fn submit(&mut self, turn: TurnId, number: u64, request: Request, data: C) {
         let record = &mut self.turns[turn.slot];
         let position = Position { turn, index: record.submitted };
         record.submitted += 1;
         record.unanswered += 1;
         self.unanswered += 1;
-        let ordering = request.ordering().clone();
-        let call = Call { phase: Phase::Queued, position, request, after: None };
-        let (ticket, free) = self.calls.push(number, call, &ordering);
+        let call = Call { data, phase: Phase::Queued, position, request, after: None };
+        let (ticket, free) = self.calls.push(number, call, |call| request.ordering(call.data.as_ref()));
         record.tickets.push(ticket);
         match self.obstacle(ticket) {
             // It is the last call, so it frees none.
@@ -88,7 +87,6 @@ impl<U> Machine<U> {
             None if free => self.proceed(ticket),
             None => {}
         }
-        ticket
     }
 
     /// Counts a call that was answered at once, and so holds nobody up.
@@ -106,7 +104,7 @@ impl<U> Machine<U> {
         let Phase::Due(step) = self.phase(ticket)? else { unreachable!("a call begins once for each `Start`") };
         let call = &mut self.calls[ticket];
         call.phase = Phase::Busy(step);
-        let begun = Begun { position: call.position, step, after: call.after };
+        let begun = Begun { step, after: call.after };
         if !self.updates.is_empty() && step == Step::Tool && !self.forwards_updates {
             self.catch_up(ticket);
         }
@@ -128,9 +126,9 @@ impl<U> Machine<U> {
 
     /// The step has ended the call, and nothing of it runs any more.
     #[inline]
-    pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) {
+    pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) -> C {
         self.answer(ticket, ending);
-        self.release(ticket);
+        self.release(ticket)
     }
 
     /// Like [`Self::end`], but the call keeps its claims and its place until [`Self::release`].
@@ -139,8 +137,8 @@ impl<U> Machine<U> {
         // Calls are otherwise skipped as they become free, which those behind this one may never do.
         // A skipped call can doom the next, so this goes on until a round skips none.
         while let Some(&last) = self.turn(turn).and_then(|record| record.tickets.last()) {
-            let is_own = |call: &Call| call.position.turn == turn;
-            let goes_on = |later, call: &Call| later <= last && (!is_own(call) || self.obstacle(later).is_some());
+            let is_own = |call: &Call<C>| call.position.turn == turn;
+            let goes_on = |later, call: &Call<C>| later <= last && (!is_own(call) || self.obstacle(later).is_some());
             let mut doomed = Tickets::from_vec(self.calls.behind(ticket, goes_on));
             doomed.retain(|later| is_own(&self.calls[*later]));
             if doomed.is_empty() {
@@ -152,12 +150,13 @@ impl<U> Machine<U> {
 
     /// Frees the claims and the place of a call that lingered.
     #[inline]
-    pub(crate) fn release(&mut self, ticket: Ticket) {
+    pub(crate) fn release(&mut self, ticket: Ticket) -> C {
         let mut freed = Tickets::new();
-        self.remove(ticket, &mut freed);
+        let data = self.remove(ticket, &mut freed);
         if !freed.is_empty() {
             self.advance(freed);
         }
+        data
     }
 
     /// The read-only call with this `number` changes a context. The call may have ended.

@@ -12,17 +12,20 @@ use super::updates::Updates;
 use crate::call::Status;
 use crate::order::{Access, Order, Ticket};
 
-/// The room for actions that an idle machine keeps.
+/// The room for actions that a machine keeps.
 const SPARE_ACTIONS: usize = 2;
 
 /// The calls and turns of one session. After each input, every call has gone as far as it can.
+///
+/// `C` is what the session keeps with a call, of which the machine reads the claims alone. `U` is an
+/// update of a context. Both are handed back, and never dropped here.
 #[cfg_attr(test, derive(Clone))]
-pub(crate) struct Machine<U> {
-    pub(super) calls: Order<Call>,
+pub(crate) struct Machine<C, U> {
+    pub(super) calls: Order<Call<C>>,
     pub(super) turns: Slab<Turn>,
     pub(super) places: Places,
     pub(super) updates: Updates<U>,
-    pub(super) actions: VecDeque<Action<U>>,
+    pub(super) actions: VecDeque<Action<C, U>>,
     /// The sum of [`Turn::unanswered`].
     pub(super) unanswered: usize,
     /// How many turns there have been.
@@ -41,17 +44,17 @@ pub(crate) struct Settings {
     pub(crate) forwards_updates: bool,
 }
 
-/// A valid call.
-#[derive(Clone)]
+/// What is said about a valid call, beside its claims.
+#[derive(Clone, Copy)]
 pub(crate) struct Request {
-    pub(crate) access: Access,
     /// It waits, and is waited for, as if it were exclusive. Limits and faults go by its claims.
     pub(crate) alone: bool,
     pub(crate) needs_approval: bool,
 }
 
 #[cfg_attr(test, derive(Clone))]
-pub(super) struct Call {
+pub(super) struct Call<C> {
+    pub(super) data: C,
     pub(super) phase: Phase,
     /// The turn exists unless the call is `Lingering`.
     pub(super) position: Position,
@@ -63,7 +66,6 @@ pub(super) struct Call {
 /// A step that the session is to take now.
 #[derive(Clone, Copy)]
 pub(crate) struct Begun {
-    pub(crate) position: Position,
     pub(crate) step: Step,
     /// The number of the call whose end let this one start, by freeing a claim or a place.
     pub(crate) after: Option<u64>,
@@ -80,13 +82,13 @@ pub(crate) struct Ending {
 impl Request {
     /// The claims with which the call takes its place in the order.
     #[inline]
-    pub(crate) fn ordering(&self) -> &Access {
+    pub(crate) fn ordering(self, access: &Access) -> &Access {
         static EXCLUSIVE: Access = Access::exclusive();
-        if self.alone { &EXCLUSIVE } else { &self.access }
+        if self.alone { &EXCLUSIVE } else { access }
     }
 }
 
-impl<U> Machine<U> {
+impl<C: AsRef<Access>, U> Machine<C, U> {
     pub(crate) fn new(settings: Settings) -> Self {
         Self {
             calls: Order::new(),
@@ -102,11 +104,16 @@ impl<U> Machine<U> {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
+    }
+
     /// The next thing to do. Take all of them before the next input.
     #[inline]
-    pub(crate) fn next_action(&mut self) -> Option<Action<U>> {
+    pub(crate) fn next_action(&mut self) -> Option<Action<C, U>> {
         let action = self.actions.pop_front();
-        if action.is_none() && self.actions.capacity() > SPARE_ACTIONS && self.turns.is_empty() {
+        if self.actions.is_empty() && self.actions.capacity() > SPARE_ACTIONS {
             self.actions.shrink_to(SPARE_ACTIONS);
         }
         action
@@ -132,6 +139,24 @@ impl<U> Machine<U> {
         !self.turns.is_empty()
     }
 
+    /// Where the next call goes, if it is submitted to `turn` with this number.
+    #[inline]
+    pub(crate) fn next_call(&self, turn: TurnId, number: u64) -> (Ticket, Position) {
+        (self.calls.next_ticket(number), Position { turn, index: self.turns[turn.slot].submitted })
+    }
+
+    /// What is kept with a call that is in the order.
+    #[inline]
+    pub(crate) fn data(&mut self, ticket: Ticket) -> &mut C {
+        &mut self.calls[ticket].data
+    }
+
+    /// What is kept with each call of a turn that the approver or its tool has.
+    pub(crate) fn busy(&self, turn: TurnId) -> impl Iterator<Item = &C> {
+        let calls = self.turns[turn.slot].tickets.iter().filter_map(|&ticket| self.calls.get(ticket));
+        calls.filter(|call| matches!(call.phase, Phase::Busy(_))).map(|call| &call.data)
+    }
+
     /// The turn of a call that is in the order.
     #[inline]
     pub(crate) fn turn_of(&self, ticket: Ticket) -> Option<TurnId> {
@@ -144,8 +169,8 @@ impl<U> Machine<U> {
     }
 
     /// The numbers of the latest `limit` calls that a new one would wait for, in call order.
-    pub(crate) fn ahead_of(&self, request: &Request, limit: usize) -> Vec<u64> {
-        self.calls.blockers(request.ordering(), limit).iter().map(|(ticket, _)| ticket.number()).collect()
+    pub(crate) fn ahead_of(&self, access: &Access, request: Request, limit: usize) -> Vec<u64> {
+        self.calls.blockers(request.ordering(access), limit).iter().map(|(ticket, _)| ticket.number()).collect()
     }
 
     #[inline]
@@ -161,11 +186,11 @@ impl<U> Machine<U> {
     /// Why a queued call is never to run.
     #[inline]
     pub(super) fn obstacle(&self, ticket: Ticket) -> Option<Reason> {
-        let Call { position, request, .. } = &self.calls[ticket];
+        let Call { position, data, .. } = &self.calls[ticket];
         let turn = &self.turns[position.turn.slot];
         if turn.cancelled {
             return Some(Reason::Cancelled);
         }
-        turn.fault_before(position.index, &request.access).map(Reason::Skipped)
+        turn.fault_before(position.index, data.as_ref()).map(Reason::Skipped)
     }
 }

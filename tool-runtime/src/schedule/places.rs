@@ -35,6 +35,9 @@ impl Places {
     /// Gives a call its places, or else queues it and returns the number of its arrival.
     #[inline]
     pub(super) fn take(&mut self, ticket: Ticket, access: &Access) -> Result<(), u64> {
+        if self.is_unlimited() {
+            return Ok(());
+        }
         let groups = self.groups(access);
         if self.fits(&groups) {
             self.occupy(&groups);
@@ -48,8 +51,10 @@ impl Places {
     /// Takes back the places of a call. Follow it with [`Self::next`] until that has no call.
     #[inline]
     pub(super) fn vacate(&mut self, access: &Access) {
-        self.groups(access).iter().for_each(|&group| self.vacant.groups[group].1 += 1);
-        self.vacant.total += 1;
+        if !self.is_unlimited() {
+            self.groups(access).iter().for_each(|&group| self.vacant.groups[group].1 += 1);
+            self.vacant.total += 1;
+        }
     }
 
     /// Gives places to the call that came earliest among those that fit.
@@ -72,7 +77,12 @@ impl Places {
         self.dequeue(&self.groups(access), arrival);
     }
 
+    /// Nothing is counted then, so this stays so.
     #[inline]
+    fn is_unlimited(&self) -> bool {
+        self.vacant.total == usize::MAX && self.vacant.groups.is_empty()
+    }
+
     fn groups(&self, access: &Access) -> Groups {
         let mut groups = Groups::new();
         for (position, (name, _)) in self.vacant.groups.iter().enumerate() {

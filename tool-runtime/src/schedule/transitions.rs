@@ -7,9 +7,9 @@ use super::machine::{Call, Ending, Machine};
 use super::phase::{Phase, Step};
 use super::turn::{Position, TurnId};
 use crate::call::Status;
-use crate::order::{Ticket, Tickets};
+use crate::order::{Access, Ticket, Tickets};
 
-impl<U> Machine<U> {
+impl<C: AsRef<Access>, U> Machine<C, U> {
     /// Withdraws those of the queued `calls` that have an obstacle, and moves on the others, which
     /// are free. It does the same for the calls that this frees.
     pub(super) fn advance(&mut self, mut calls: Tickets) {
@@ -31,13 +31,13 @@ impl<U> Machine<U> {
     /// Takes a free call to the next thing that it must wait for.
     #[inline]
     pub(super) fn proceed(&mut self, ticket: Ticket) {
-        let Call { phase, position, request, .. } = &mut self.calls[ticket];
-        *phase = if self.turns[position.turn.slot].streaming && !request.access.is_read_only() {
+        let Call { data, phase, position, request, .. } = &mut self.calls[ticket];
+        *phase = if self.turns[position.turn.slot].streaming && !data.as_ref().is_read_only() {
             Phase::Held
         } else if request.needs_approval {
             Phase::Due(Step::Approval)
         } else {
-            self.places.take(ticket, &request.access).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
+            self.places.take(ticket, data.as_ref()).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
         };
         if let Phase::Due(_) = phase {
             self.actions.push_back(Action::Start(ticket, position.turn));
@@ -47,12 +47,12 @@ impl<U> Machine<U> {
     /// Applies the updates that a call must see. Later readers of what it writes conflict with it,
     /// so these come from earlier ones.
     pub(super) fn catch_up(&mut self, ticket: Ticket) {
-        let Call { position, request, .. } = &self.calls[ticket];
-        if request.ordering().is_exclusive() {
+        let Call { data, position, request, .. } = &self.calls[ticket];
+        if request.ordering(data.as_ref()).is_exclusive() {
             self.actions.extend(self.updates.take_shared().map(Action::Apply));
             self.actions.extend(self.updates.take_private(position.turn).map(Action::Preview));
         } else {
-            for context in request.access.written_contexts() {
+            for context in data.as_ref().written_contexts() {
                 self.actions.extend(self.updates.take_shared_of_context(context).map(Action::Apply));
             }
         }
@@ -60,30 +60,30 @@ impl<U> Machine<U> {
 
     /// Ends a call that neither the approver nor the tool has.
     pub(super) fn withdraw(&mut self, ticket: Ticket, reason: Reason, freed: &mut Tickets) {
-        let Call { position, request, .. } = &self.calls[ticket];
+        let Call { position, data, .. } = &self.calls[ticket];
         let Position { turn, index } = *position;
         if let Reason::Skipped(cause) = reason
-            && !request.access.is_read_only()
+            && !data.as_ref().is_read_only()
         {
-            self.turns[turn.slot].mark_fault(index, &request.access, cause);
+            self.turns[turn.slot].mark_fault(index, data.as_ref(), cause);
         }
-        self.actions.push_back(Action::Withdraw(*position, reason));
+        let data = self.remove(ticket, freed);
+        self.actions.push_back(Action::Withdraw(data, reason));
         self.count_answer(turn);
-        self.remove(ticket, freed);
     }
 
     /// Makes a busy call linger, and returns its turn, which this may have ended.
     #[inline]
     pub(super) fn answer(&mut self, ticket: Ticket, Ending { status, in_doubt }: Ending) -> TurnId {
-        let Call { phase, position, request, .. } = &mut self.calls[ticket];
+        let Call { data, phase, position, .. } = &mut self.calls[ticket];
         let (Phase::Busy(step), Position { turn, index }) = (*phase, *position) else {
             unreachable!("a call ends once")
         };
         *phase = Phase::Lingering(step);
         let is_fault = !matches!(status, Status::Ok | Status::Cancelled)
-            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !request.access.is_read_only());
+            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !data.as_ref().is_read_only());
         if is_fault {
-            self.turns[turn.slot].mark_fault(index, &request.access, index);
+            self.turns[turn.slot].mark_fault(index, data.as_ref(), index);
         }
         self.count_answer(turn);
         turn
@@ -92,33 +92,36 @@ impl<U> Machine<U> {
     #[inline]
     fn count_answer(&mut self, turn: TurnId) {
         self.unanswered -= 1;
-        self.turns[turn.slot].unanswered -= 1;
-        self.sweep(turn);
+        let record = &mut self.turns[turn.slot];
+        record.unanswered -= 1;
+        if record.dropped {
+            self.sweep(turn);
+        }
     }
 
     /// Takes an answered call out of the order. Its place goes to those who wait for one already,
     /// before the calls that it has `freed` can ask.
     #[inline]
-    pub(super) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) {
+    pub(super) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) -> C {
         let (already, after) = (freed.len(), Some(ticket.number()));
-        let Call { phase, request, .. } = self.calls.remove(ticket, freed);
+        let Call { data, phase, .. } = self.calls.remove(ticket, freed);
         freed[already..].iter().for_each(|&next| self.calls[next].after = after);
         if let Phase::Limited(arrival) = phase {
-            self.places.withdraw(arrival, &request.access);
+            self.places.withdraw(arrival, data.as_ref());
         } else if phase.has_place() {
-            self.places.vacate(&request.access);
+            self.places.vacate(data.as_ref());
             while let Some(next) = self.places.next() {
                 let call = &mut self.calls[next];
                 (call.phase, call.after) = (Phase::Due(Step::Tool), after);
                 self.actions.push_back(Action::Start(next, call.position.turn));
             }
         }
+        data
     }
 
     /// Ends a dropped turn once each of its calls is answered.
-    #[inline]
     pub(super) fn sweep(&mut self, turn: TurnId) {
-        if self.turns[turn.slot].dropped && self.is_answered(turn) {
+        if self.is_answered(turn) {
             self.remove_turn(turn);
             self.actions.push_back(Action::Forget(turn));
         }
@@ -127,12 +130,17 @@ impl<U> Machine<U> {
     #[inline]
     pub(super) fn remove_turn(&mut self, turn: TurnId) {
         if !self.updates.is_empty() {
-            self.actions.extend(self.updates.take_private(turn).map(Action::Discard));
-            self.actions.extend(self.updates.end_turn(turn).map(Action::Apply));
+            self.end_updates(turn);
         }
         self.turns.remove(turn.slot);
         if self.turns.is_empty() && self.turns.capacity() > 1 {
             self.turns = Slab::with_capacity(1);
         }
+    }
+
+    /// What is still private comes from a message that never ended.
+    fn end_updates(&mut self, turn: TurnId) {
+        self.actions.extend(self.updates.take_private(turn).map(Action::Discard));
+        self.actions.extend(self.updates.end_turn(turn).map(Action::Apply));
     }
 }

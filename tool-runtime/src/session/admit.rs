@@ -8,6 +8,7 @@ use super::wording::{self, Answer};
 use crate::arguments::{self, Repair, RepairKind};
 use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
+use crate::order::Access;
 use crate::registry::Registry;
 use crate::schedule::Request;
 use crate::tool::Invocation;
@@ -15,20 +16,21 @@ use crate::tool::Invocation;
 /// What is left to do for a call that has not started.
 pub(super) struct Job {
     pub(super) invocation: Box<dyn Invocation>,
-    /// From the approver.
-    pub(super) guards: Guards,
+    /// Present once the approver has allowed the call. Boxed, since few calls are asked about.
+    pub(super) guards: Option<Box<Guards>>,
 }
 
 pub(super) struct Admitted {
     pub(super) tool: usize,
     pub(super) request: Request,
-    pub(super) job: Job,
+    pub(super) access: Access,
+    pub(super) invocation: Box<dyn Invocation>,
     pub(super) repairs: Vec<Repair>,
 }
 
 impl Session {
     /// Resolves, validates and classifies `call`, and leaves its repaired form in it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(
         &self,
         call: &mut Call,
@@ -73,16 +75,18 @@ impl Session {
             return Err(refusal);
         }
         let alone = settings.execution == Execution::Sequential;
-        let request = Request { access: verdict.access, alone, needs_approval: verdict.approval };
-        Ok(Admitted { tool: position, request, job: Job { invocation, guards: Guards::default() }, repairs })
+        let request = Request { alone, needs_approval: verdict.approval };
+        Ok(Admitted { tool: position, request, access: verdict.access, invocation, repairs })
     }
 
     /// The position in `registry` of the tool that `name` means.
     #[inline]
     fn resolve(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
-        if let Some(position) = registry.position(name) {
-            return Ok(position);
-        }
+        registry.position(name).map_or_else(|| self.guess(registry, name, repairs), Ok)
+    }
+
+    #[cold]
+    fn guess(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
         let guess = self.settings().rules.repairs.then(|| registry.guess(name)).flatten();
         let position = guess.ok_or_else(|| (Status::UnknownTool, registry.unknown(name).into()))?;
         repairs.push(Repair::new(RepairKind::Name, String::new()));

@@ -5,60 +5,66 @@
 //! its first suspension before the next of that runtime begins.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::MutexGuard;
+use std::task::{Context, Poll, ready};
 
 use tokio::runtime::Id;
 
 use super::Session;
 use super::effect::{self, Effect};
 use super::lanes::Starter;
-use super::runner::{Progress, Runner};
-use super::state::State;
+use super::runner::Runner;
+use super::state::{Start, State};
 use crate::contain::lock;
 
 impl Session {
     /// Gives an input to the machine, and does what follows. No tool runs on this stack, which may be
     /// unwinding or belong to no runtime.
-    #[inline]
+    #[inline(always)]
     pub(super) fn feed<T>(&self, input: impl FnOnce(&mut State) -> T) -> T {
-        let (result, effects) = self.feed_only(input);
-        if !effects.is_empty() {
-            effect::run(effects);
+        let mut state = lock(&self.0.state);
+        let result = input(&mut state);
+        if state.has_more() {
+            effect::run(self.unlock(state));
         }
         result
     }
 
     /// Like [`Self::feed`], but leaves the effects to the caller.
-    #[inline]
     pub(super) fn feed_only<T>(&self, input: impl FnOnce(&mut State) -> T) -> (T, Vec<Effect>) {
         let mut state = lock(&self.0.state);
-        let result = input(&mut state);
-        state.carry_out(self, None);
-        (result, std::mem::take(&mut state.effects))
+        (input(&mut state), self.unlock(state))
+    }
+
+    fn unlock(&self, mut state: MutexGuard<'_, State>) -> Vec<Effect> {
+        state.carry_out(self, &mut { Starter::NOWHERE });
+        state.take_effects()
     }
 
     /// Like [`Self::feed`], but starts on this stack the calls that `starter` takes.
-    #[inline]
-    pub(super) fn drive(&self, starter: Option<&mut Starter>, input: impl FnOnce(&mut State)) {
-        let Some(starter) = starter else { return self.feed(input) };
-        let mut next = self.feed(|state| {
+    #[inline(always)]
+    pub(super) fn drive(&self, starter: &mut Starter, input: impl FnOnce(&mut State)) {
+        let first = self.feed(|state| {
             input(state);
-            state.carry_out(self, Some(starter));
             state.next_start(self, starter)
         });
-        while let Some(start) = next {
-            let mut ended = match Runner::start(start) {
-                Progress::Ended(ended) => Some(ended),
-                Progress::Suspended(runner) => {
-                    tokio::spawn(Task { runner, runtime: starter.runtime, is_new: true });
-                    None
-                }
+        if first.is_some() {
+            self.start_from(first, starter);
+        }
+    }
+
+    fn start_from(&self, mut next: Option<Start>, starter: &mut Starter) {
+        while let Some((Start { call, job, begun }, runtime)) = next.zip(starter.runtime) {
+            let mut runner = Runner::new(call);
+            next = if runner.start(job, begun).is_ready() {
+                self.feed(|state| {
+                    runner.record(state);
+                    state.next_start(self, starter)
+                })
+            } else {
+                tokio::spawn(Task { runner, runtime, is_new: true });
+                self.feed(|state| state.next_start(self, starter))
             };
-            next = self.feed(|state| {
-                ended.iter_mut().for_each(|ended| ended.record(state));
-                state.carry_out(self, Some(starter));
-                state.next_start(self, starter)
-            });
         }
     }
 
@@ -83,9 +89,9 @@ impl Future for Task {
         if std::mem::take(&mut self.is_new) {
             self.runner.call().wake_on_cancel(cx.waker().clone());
         }
-        let mut ended = std::task::ready!(self.runner.poll(cx));
-        let mut starter = Starter::of_task(self.runtime, false);
-        self.runner.call().0.session.drive(Some(&mut starter), |state| ended.record(state));
+        ready!(self.runner.poll(cx));
+        let call = self.runner.call().clone();
+        call.0.session.drive(&mut Starter::of_task(self.runtime, false), |state| self.runner.record(state));
         Poll::Ready(())
     }
 }

@@ -86,7 +86,7 @@ struct Relay(Option<Session>, Id);
 impl Relay {
     fn run(mut self) {
         if let Some(session) = self.0.take() {
-            session.drive(Some(&mut Starter::of_task(self.1, true)), |_| ());
+            session.drive(&mut Starter::of_task(self.1, true), |_| ());
         }
     }
 }

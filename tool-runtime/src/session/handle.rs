@@ -207,7 +207,7 @@ impl CallHandle {
     }
 
     /// Runs `code` as part of this call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter<T>(&self, code: impl FnOnce() -> T) -> T {
         CURRENT.sync_scope(self.clone(), || self.0.observers.in_span(code))
     }

@@ -113,18 +113,12 @@ impl fmt::Debug for Decision {
 pub(super) struct Guards(Vec<Box<dyn Send>>);
 
 impl Guards {
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub(super) fn append(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }
 }
 
 impl Drop for Guards {
-    #[inline]
     fn drop(&mut self) {
         while let Some(guard) = self.0.pop() {
             discard(guard);

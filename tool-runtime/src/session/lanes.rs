@@ -12,10 +12,15 @@ const BATCH: usize = 128;
 
 /// A lane is open exactly while somebody tends it: one [`Starter`], or a task that will become one.
 /// So the calls of a runtime start one after the other, and no runtime waits for another.
-pub(super) struct Lanes(Vec<Lane>);
+pub(super) struct Lanes {
+    /// Kept when it closes, since most sessions have one runtime.
+    first: Lane,
+    /// All of them are open.
+    others: Vec<Lane>,
+}
 
 struct Lane {
-    /// `None` once it is closed. The first lane is then kept for the next runtime, and others are removed.
+    /// `None` while it is closed.
     runtime: Option<Id>,
     /// Some may have been withdrawn since.
     due: VecDeque<Ticket>,
@@ -23,46 +28,51 @@ struct Lane {
 
 impl Lanes {
     pub(super) fn new() -> Self {
-        Self(vec![Lane { runtime: None, due: VecDeque::with_capacity(1) }])
+        Self { first: Lane { runtime: None, due: VecDeque::with_capacity(1) }, others: Vec::new() }
     }
 
     /// Returns whether this opened the lane, which the caller must then have tended.
     #[inline]
     pub(super) fn push(&mut self, runtime: Id, ticket: Ticket) -> bool {
-        let open = self.0.iter().position(|lane| lane.runtime == Some(runtime));
-        let position = open.unwrap_or_else(|| {
-            if self.0[0].runtime.is_none() {
-                return 0;
-            }
-            self.0.push(Lane { runtime: None, due: VecDeque::new() });
-            self.0.len() - 1
-        });
-        let lane = &mut self.0[position];
-        lane.runtime = Some(runtime);
-        lane.due.push_back(ticket);
-        open.is_none()
+        if let Some(due) = self.due(runtime) {
+            due.push_back(ticket);
+            return false;
+        }
+        if self.first.runtime.is_none() {
+            self.first.runtime = Some(runtime);
+            self.first.due.push_back(ticket);
+        } else {
+            self.others.push(Lane { runtime: Some(runtime), due: [ticket].into() });
+        }
+        true
     }
 
-    /// The queue of a lane that the caller tends. Returns `None`, and closes the lane, if it is empty.
+    /// The queue of a lane that is open.
     #[inline]
     pub(super) fn due(&mut self, runtime: Id) -> Option<&mut VecDeque<Ticket>> {
-        let position = self.0.iter().position(|lane| lane.runtime == Some(runtime)).expect("a tended lane is open");
-        if !self.0[position].due.is_empty() {
-            return Some(&mut self.0[position].due);
+        if self.first.runtime == Some(runtime) {
+            return Some(&mut self.first.due);
         }
-        if position == 0 {
-            self.0[0].runtime = None;
-            self.0[0].due.shrink_to(1);
-        } else {
-            self.0.swap_remove(position);
+        self.others.iter_mut().find(|lane| lane.runtime == Some(runtime)).map(|lane| &mut lane.due)
+    }
+
+    /// For whoever tends the lane, once it is empty.
+    #[inline]
+    pub(super) fn close(&mut self, runtime: Id) {
+        if self.first.runtime != Some(runtime) {
+            return self.others.retain(|lane| lane.runtime != Some(runtime));
         }
-        None
+        self.first.runtime = None;
+        if self.first.due.capacity() > 1 {
+            self.first.due.shrink_to(1);
+        }
     }
 }
 
-/// A stack within a runtime, on which calls can start.
+/// A stack on which calls may start.
 pub(super) struct Starter {
-    pub(super) runtime: Id,
+    /// The runtime that it is in. `None` if no call may start on it.
+    pub(super) runtime: Option<Id>,
     /// On a user's stack, the turn that it works for. The call of another would see its task-locals and
     /// its span. `None` on a task of the session's own, which has neither.
     turn: Option<TurnId>,
@@ -72,14 +82,16 @@ pub(super) struct Starter {
 }
 
 impl Starter {
+    pub(super) const NOWHERE: Self = Self { runtime: None, turn: None, tends: false, started: 0 };
+
     #[inline]
-    pub(super) fn of_turn(runtime: Id, turn: TurnId) -> Self {
+    pub(super) fn of_turn(runtime: Option<Id>, turn: TurnId) -> Self {
         Self { runtime, turn: Some(turn), tends: false, started: 0 }
     }
 
     #[inline]
     pub(super) fn of_task(runtime: Id, tends: bool) -> Self {
-        Self { runtime, turn: None, tends, started: 0 }
+        Self { runtime: Some(runtime), turn: None, tends, started: 0 }
     }
 
     /// Whether a call of `turn` may start here. It is counted if so.

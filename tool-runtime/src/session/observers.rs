@@ -6,7 +6,10 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use tracing::Span;
+use tracing::dispatcher::DefaultGuard;
 use tracing::field::Empty;
+use tracing::level_filters::LevelFilter;
+use tracing::span::Entered;
 
 use super::event::{Event, EventKind, Subject};
 use super::subscription::Mailbox;
@@ -42,8 +45,15 @@ fn now() -> Instant {
 }
 
 impl Observers {
-    /// The call's span goes `under` that one if it is enabled, and else under the current one.
+    pub(super) const NONE: Self = Self(None);
+
+    /// Whether anything could be listening to `tracing`.
     #[inline]
+    pub(super) fn is_tracing() -> bool {
+        LevelFilter::current() != LevelFilter::OFF
+    }
+
+    /// The call's span goes `under` that one if it is enabled, and else under the current one.
     pub(super) fn new(
         call: &Call,
         parent: Option<u64>,
@@ -78,19 +88,17 @@ impl Observers {
     }
 
     /// Runs `code` inside the call's span, on whichever thread this is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn in_span<T>(&self, code: impl FnOnce() -> T) -> T {
-        let Some(Observed { span, .. }) = self.0.as_deref() else { return code() };
-        match span.with_subscriber(|(_, dispatch)| dispatch.clone()) {
-            Some(dispatch) => tracing::dispatcher::with_default(&dispatch, || span.in_scope(code)),
-            None => code(),
-        }
+        // The subscriber that made the span may not be this thread's.
+        let _entered = self.0.as_deref().and_then(|observed| observed.enter());
+        code()
     }
 
     /// Posts the call's first event, and returns the readers to wake.
     #[inline]
-    pub(super) fn queued(&self, number: u64, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
-        self.0.as_ref().map_or_else(Vec::new, |observed| observed.post(number, observed.queued, kind))
+    pub(super) fn queued(&self, number: u64, kind: impl FnOnce() -> EventKind) -> Option<Vec<Waker>> {
+        self.0.as_ref().map(|observed| observed.post(number, observed.queued, kind))
     }
 
     /// Not under the session's lock.
@@ -117,6 +125,11 @@ impl Observers {
 }
 
 impl Observed {
+    fn enter(&self) -> Option<(Entered<'_>, DefaultGuard)> {
+        let subscriber = self.span.with_subscriber(|(_, dispatch)| tracing::dispatcher::set_default(dispatch))?;
+        Some((self.span.enter(), subscriber))
+    }
+
     fn post(&self, number: u64, time: Instant, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
         let Some((mailboxes, subject)) = &self.audience else { return Vec::new() };
         let event = Event { number, subject: subject.clone(), time, kind: kind() };

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Session;
+use super::admit::Admitted;
 use crate::call::{Call, Outcome};
 use crate::contain::discard;
 use crate::order::{Access, Order};
@@ -42,13 +43,13 @@ impl Session {
         let mut order = Order::new();
         let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None, None) {
             Ok(admitted) => {
-                discard(admitted.job);
-                let access = admitted.request.ordering();
-                let blockers = order.blockers(access, usize::MAX).into_iter();
+                discard(admitted.invocation);
+                let Admitted { access, request, .. } = admitted;
+                let blockers = order.blockers(request.ordering(&access), usize::MAX).into_iter();
                 let waits_for =
                     blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();
-                order.push(index, (), access);
-                PlannedCall { call, access: Ok(admitted.request.access), waits_for }
+                order.push(index, access.clone(), |access| request.ordering(access));
+                PlannedCall { call, access: Ok(access), waits_for }
             }
             Err((status, text)) => {
                 PlannedCall { access: Err(Outcome::new(&call, status, text)), call, waits_for: Vec::new() }

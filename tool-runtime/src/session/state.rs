@@ -13,15 +13,16 @@ use super::effect::Effect;
 use super::handle::CallHandle;
 use super::hold::Hold;
 use super::lanes::{Lanes, Starter};
-use super::observers::Observers;
+use super::observers::{Observers, SpanEnd};
 use super::settings::Settings;
 use super::wording::{self, Answer};
 use crate::arguments::Repair;
-use crate::call::Outcome;
-use crate::schedule::{self, Action, Begun, Ending, Machine, Position, Reason, TurnId};
+use crate::call::{Call, Outcome, Output, Status};
+use crate::order::Access;
+use crate::schedule::{self, Action, Begun, Ending, Machine, Position, Reason, Request, TurnId};
 
 pub(super) struct State {
-    pub(super) machine: Machine<Update>,
+    pub(super) machine: Machine<Kept, Update>,
     /// By the slots of the machine's turns. A slot that is not in use is empty.
     turns: Vec<Turn>,
     lanes: Lanes,
@@ -34,23 +35,27 @@ pub(super) struct State {
 }
 
 #[derive(Default)]
-struct Turn {
-    /// One for each call, in call order.
-    entries: Vec<Entry>,
+pub(super) struct Turn {
+    /// One for each call, in call order. That of a call which is not answered yet has no status or output of its own.
+    pub(super) outcomes: Vec<Outcome>,
     /// Present by the time that a call is due.
     runtime: Option<Handle>,
     /// Waits for the outcomes.
     task: Option<Waker>,
 }
 
-enum Entry {
-    Open {
-        call: CallHandle,
-        /// Absent exactly while the call is busy.
-        job: Option<Job>,
-        repairs: Vec<Repair>,
-    },
-    Answered(Outcome),
+/// What is kept with a call while it is in the machine.
+pub(super) struct Kept {
+    call: CallHandle,
+    /// Absent exactly while the call is busy or lingers.
+    job: Option<Job>,
+}
+
+impl AsRef<Access> for Kept {
+    #[inline]
+    fn as_ref(&self) -> &Access {
+        self.call.access()
+    }
 }
 
 /// A call that is to take its step now.
@@ -80,7 +85,8 @@ impl State {
         if id.slot() >= self.turns.len() {
             self.turns.resize_with(id.slot() + 1, Turn::default);
         }
-        self.turns[id.slot()] = Turn { entries: Vec::with_capacity(capacity), runtime, task: None };
+        let turn = &mut self.turns[id.slot()];
+        (turn.outcomes, turn.runtime) = (Vec::with_capacity(capacity), runtime);
         id
     }
 
@@ -89,20 +95,24 @@ impl State {
         self.turns[turn.slot()].runtime.replace(runtime)
     }
 
-    /// Adds the call that was just submitted to the machine.
-    #[inline]
-    pub(super) fn add(&mut self, call: CallHandle, job: Job, repairs: Vec<Repair>) {
-        self.turns[call.0.position.turn.slot()].entries.push(Entry::Open { call, job: Some(job), repairs });
+    /// `call` has the ticket and the position that the machine has for its next call.
+    #[inline(always)]
+    pub(super) fn submit(&mut self, call: CallHandle, request: Request, job: Job, repairs: Vec<Repair>) {
+        let (turn, number) = (call.0.position.turn, call.0.ticket.number());
+        let Call { id, name, .. } = &call.0.call;
+        let (status, output) = (Status::Cancelled, Output::default());
+        self.turns[turn.slot()].outcomes.push(Outcome { id: id.clone(), name: name.clone(), status, output, repairs });
+        self.machine.submit(turn, number, request, Kept { call, job: Some(job) });
     }
 
     pub(super) fn refuse(&mut self, turn: TurnId, number: u64, outcome: Outcome, observers: &Observers) {
-        self.announce(number, &outcome, observers);
-        self.turns[turn.slot()].entries.push(Entry::Answered(outcome));
+        observers.ended(number, &outcome).into_iter().for_each(|end| self.announce(end));
+        self.turns[turn.slot()].outcomes.push(outcome);
         self.machine.refuse(turn);
     }
 
     pub(super) fn approve(&mut self, call: &CallHandle, approved: Job) {
-        *self.open_entry(call.0.position).1 = Some(approved);
+        self.machine.data(call.0.ticket).job = Some(approved);
         self.machine.approve(call.0.ticket);
     }
 
@@ -110,12 +120,12 @@ impl State {
     #[inline]
     pub(super) fn end(&mut self, call: &CallHandle, answer: Answer, lingers: bool) {
         let ending = Ending { status: answer.0, in_doubt: call.is_in_doubt() };
-        // The caller's handle keeps the one that this drops from being the last.
         self.answer(call, answer);
         if lingers {
             self.machine.linger(call.0.ticket, ending);
         } else {
-            self.machine.end(call.0.ticket, ending);
+            // The caller's handle keeps this one from being the last.
+            drop(self.machine.end(call.0.ticket, ending));
         }
         self.wake_turn(call.0.position.turn);
     }
@@ -129,31 +139,27 @@ impl State {
         }
     }
 
-    /// Ends the turn if each of its calls is answered, and else has `task` woken when they are. The
-    /// caller drops what else is returned.
+    /// Ends the turn if each of its calls is answered. The caller drops the rest of it outside the lock.
     #[inline]
-    pub(super) fn collect(&mut self, turn: TurnId, task: Option<Waker>) -> (Option<Vec<Outcome>>, impl Sized + use<>) {
-        if !self.machine.finish(turn) {
-            return (None, (None, [std::mem::replace(&mut self.turns[turn.slot()].task, task), None]));
-        }
-        let Turn { entries, runtime, task: earlier } = self.take_turn(turn);
-        let outcome = |entry| match entry {
-            Entry::Answered(outcome) => outcome,
-            Entry::Open { .. } => unreachable!("each call is answered"),
-        };
-        (Some(entries.into_iter().map(outcome).collect()), (runtime, [earlier, task]))
+    pub(super) fn collect(&mut self, turn: TurnId) -> Option<Turn> {
+        self.machine.finish(turn).then(|| self.take_turn(turn))
+    }
+
+    /// Has `task` woken once each call of the turn is answered. Returns the earlier task.
+    pub(super) fn wake_when_answered(&mut self, turn: TurnId, task: Waker) -> Option<Waker> {
+        let earlier = self.turns[turn.slot()].task.replace(task);
+        self.wake_turn(turn);
+        earlier
     }
 
     /// The outcomes of a cancelled turn, with those of its busy calls as if they were cut off now.
     pub(super) fn outcomes_so_far(&self, turn: TurnId) -> Vec<Outcome> {
-        let outcome = |entry: &Entry| match entry {
-            Entry::Answered(outcome) => outcome.clone(),
-            Entry::Open { call, .. } => {
-                let (status, text) = self.cut_off(call);
-                Outcome::new(&call.0.call, status, text)
-            }
-        };
-        self.turns[turn.slot()].entries.iter().map(outcome).collect()
+        let mut outcomes = self.turns[turn.slot()].outcomes.clone();
+        for Kept { call, .. } in self.machine.busy(turn) {
+            let outcome = &mut outcomes[call.0.position.index];
+            (outcome.status, outcome.output) = self.cut_off(call);
+        }
+        outcomes
     }
 
     /// The answer of a busy call whose end nobody sees.
@@ -171,20 +177,33 @@ impl State {
         self.effects.extend(self.parent_hold.replace(hold).map(Effect::LetGo));
     }
 
-    #[inline]
     pub(super) fn wake(&mut self, wakers: Vec<Waker>) {
-        if !wakers.is_empty() {
-            self.effects.extend(wakers.into_iter().map(Effect::Wake));
-        }
+        self.effects.extend(wakers.into_iter().map(Effect::Wake));
     }
 }
 
 /// The machine's actions.
 impl State {
+    /// Whether there may be more to do than to release the lock.
+    #[inline]
+    pub(super) fn has_more(&self) -> bool {
+        self.machine.has_actions()
+            || !self.effects.is_empty()
+            || self.parent_task.is_some()
+            || self.parent_hold.is_some()
+    }
+
+    /// What is to be done outside the lock, once all actions are carried out.
+    pub(super) fn take_effects(&mut self) -> Vec<Effect> {
+        self.effects.extend(self.parent_task.take_if(|_| self.machine.is_all_answered()).map(Effect::Wake));
+        self.effects.extend(self.parent_hold.take_if(|_| self.machine.is_idle()).map(Effect::LetGo));
+        std::mem::take(&mut self.effects)
+    }
+
     /// Carries out what the inputs so far have caused. A lane that this opens is tended by `starter`
     /// if that is on its runtime, and else by a new task.
     #[inline]
-    pub(super) fn carry_out(&mut self, session: &Session, mut starter: Option<&mut Starter>) {
+    pub(super) fn carry_out(&mut self, session: &Session, starter: &mut Starter) {
         while let Some(action) = self.machine.next_action() {
             let Action::Start(ticket, turn) = action else {
                 self.carry_out_other(session, action);
@@ -193,28 +212,21 @@ impl State {
             let handle = self.turns[turn.slot()].runtime.as_ref().expect("a turn with work has a runtime");
             let runtime = handle.id();
             if self.lanes.push(runtime, ticket) {
-                match starter.as_deref_mut().filter(|starter| starter.runtime == runtime) {
-                    Some(starter) => starter.tends = true,
-                    None => self.effects.push(Effect::Relay(session.clone(), handle.clone(), runtime)),
+                if starter.runtime == Some(runtime) {
+                    starter.tends = true;
+                } else {
+                    self.effects.push(Effect::Relay(session.clone(), handle.clone(), runtime));
                 }
             }
         }
-        if self.parent_task.is_some() && self.machine.is_all_answered() {
-            self.effects.extend(self.parent_task.take().map(Effect::Wake));
-        }
-        if self.parent_hold.is_some() && self.machine.is_idle() {
-            self.effects.extend(self.parent_hold.take().map(Effect::LetGo));
-        }
     }
 
-    fn carry_out_other(&mut self, session: &Session, action: Action<Update>) {
+    #[inline(never)]
+    fn carry_out_other(&mut self, session: &Session, action: Action<Kept, Update>) {
         match action {
             Action::Start(..) => unreachable!("the caller has taken it"),
-            Action::Withdraw(position, reason) => self.withdraw(position, reason),
-            Action::Interrupt(position) => {
-                let call = self.open_entry(position).0.clone();
-                self.effects.push(Effect::Interrupt(call));
-            }
+            Action::Withdraw(kept, reason) => self.withdraw(kept, reason),
+            Action::Interrupt(ticket) => self.effects.push(Effect::Interrupt(self.machine.data(ticket).call.clone())),
             Action::Apply(update) if session.0.parent.as_ref().is_some_and(|parent| parent.is_read_only) => {
                 self.effects.push(Effect::Forward(session.clone(), update));
             }
@@ -228,21 +240,27 @@ impl State {
         }
     }
 
-    /// Takes the next call of the lane that `starter` tends. If there is none, or one that must not
-    /// start on its stack, it ceases to tend the lane.
-    #[inline]
+    /// Carries out the actions, and takes the next call of the lane that `starter` tends. If there is
+    /// none, or one that must not start on its stack, it ceases to tend the lane.
+    #[inline(always)]
     pub(super) fn next_start(&mut self, session: &Session, starter: &mut Starter) -> Option<Start> {
-        while starter.tends
-            && let Some(due) = self.lanes.due(starter.runtime)
-        {
-            let ticket = due[0];
+        if self.machine.has_actions() {
+            self.carry_out(session, starter);
+        }
+        let runtime = starter.runtime.filter(|_| starter.tends)?;
+        loop {
+            let due = self.lanes.due(runtime).expect("a tended lane is open");
+            let Some(&ticket) = due.front() else {
+                self.lanes.close(runtime);
+                break;
+            };
             if self.machine.turn_of(ticket).is_some_and(|turn| !starter.takes(turn)) {
-                self.effects.push(Effect::Relay(session.clone(), Handle::current(), starter.runtime));
+                self.effects.push(Effect::Relay(session.clone(), Handle::current(), runtime));
                 break;
             }
             due.pop_front();
             if let Some(begun) = self.machine.begin(ticket) {
-                let (call, job) = self.open_entry(begun.position);
+                let Kept { call, job } = self.machine.data(ticket);
                 return Some(Start { call: call.clone(), job: job.take().expect("a due call has its job"), begun });
             }
         }
@@ -255,24 +273,21 @@ impl State {
         while let Some(ticket) = self.lanes.due(runtime).and_then(|due| due.pop_front()) {
             if let Some(turn) = self.machine.turn_of(ticket) {
                 self.machine.cancel(turn);
-                self.carry_out(session, None);
+                self.carry_out(session, &mut { Starter::NOWHERE });
             }
         }
+        self.lanes.close(runtime);
     }
 
-    fn withdraw(&mut self, position: Position, reason: Reason) {
+    fn withdraw(&mut self, Kept { call, job }: Kept, reason: Reason) {
+        let turn = call.0.position.turn;
         let answer = match reason {
             Reason::Cancelled => wording::cancelled(),
-            Reason::Skipped(cause) => match &self.turns[position.turn.slot()].entries[cause] {
-                Entry::Answered(outcome) => wording::skipped(outcome),
-                Entry::Open { .. } => unreachable!("a call has its outcome before it is a fault"),
-            },
+            Reason::Skipped(cause) => wording::skipped(&self.turns[turn.slot()].outcomes[cause]),
         };
-        let (call, job) = self.open_entry(position);
-        let (call, job) = (call.clone(), job.take());
         self.answer(&call, answer);
         self.effects.push(Effect::Withdrawn(call, job));
-        self.wake_turn(position.turn);
+        self.wake_turn(turn);
     }
 
     fn release(&mut self, session: &Session, update: Update, preview: bool) {
@@ -282,24 +297,20 @@ impl State {
         }
     }
 
-    #[inline]
-    fn answer(&mut self, call: &CallHandle, (status, mut output): Answer) {
-        output.cap(call.0.session.settings().max_result_bytes);
-        let mut outcome = Outcome::new(&call.0.call, status, output);
+    #[inline(always)]
+    fn answer(&mut self, call: &CallHandle, answer: Answer) {
         let Position { turn, index } = call.0.position;
-        if let Entry::Open { repairs, .. } = &mut self.turns[turn.slot()].entries[index] {
-            outcome.repairs = std::mem::take(repairs);
+        let outcome = &mut self.turns[turn.slot()].outcomes[index];
+        (outcome.status, outcome.output) = answer;
+        outcome.output.cap(call.0.session.settings().max_result_bytes);
+        if let Some(end) = call.0.observers.ended(call.0.ticket.number(), outcome) {
+            self.announce(end);
         }
-        self.announce(call.0.ticket.number(), &outcome, &call.0.observers);
-        self.turns[turn.slot()].entries[index] = Entry::Answered(outcome);
     }
 
-    #[inline]
-    fn announce(&mut self, number: u64, outcome: &Outcome, observers: &Observers) {
-        if let Some((wakers, span)) = observers.ended(number, outcome) {
-            self.effects.extend(span.map(Effect::Record));
-            self.wake(wakers);
-        }
+    fn announce(&mut self, (wakers, span): (Vec<Waker>, Option<SpanEnd>)) {
+        self.effects.extend(span.map(Effect::Record));
+        self.wake(wakers);
     }
 
     #[inline]
@@ -307,14 +318,6 @@ impl State {
         let task = &mut self.turns[turn.slot()].task;
         if task.is_some() && self.machine.is_answered(turn) {
             self.effects.extend(task.take().map(Effect::Wake));
-        }
-    }
-
-    #[inline]
-    fn open_entry(&mut self, Position { turn, index }: Position) -> (&CallHandle, &mut Option<Job>) {
-        match &mut self.turns[turn.slot()].entries[index] {
-            Entry::Open { call, job, .. } => (call, job),
-            Entry::Answered(_) => unreachable!("the machine names no call that has its outcome"),
         }
     }
 

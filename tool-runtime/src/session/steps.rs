@@ -28,17 +28,17 @@ pub(super) enum Ending {
 pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> Ending {
     let approver = call.0.session.settings().approver.as_ref().expect("the session was built with an approver");
     let asked = Box::pin(async { approver(call.clone()).await });
-    let Some(answer) = decide(&call, "the approver", asked, &mut job.guards).await else {
+    let Some(answer) = decide(&call, "the approver", asked, job.guards.insert(Box::default())).await else {
         return Ending::Approved(job);
     };
-    hold.keep(job.guards);
+    hold.keep(*job.guards.unwrap_or_default());
     discard(job.invocation);
     conclude(call, 0, answer).await
 }
 
 /// Runs the tool inside the hooks.
 pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, after: Option<u64>) -> Ending {
-    let Job { invocation, mut guards } = job;
+    let (invocation, mut guards) = (job.invocation, *job.guards.unwrap_or_default());
     let (mut allowed, mut refusal) = (0, None);
     for hook in &call.0.session.settings().hooks {
         refusal = decide(&call, "a hook", hook.before(&call), &mut guards).await;
@@ -59,17 +59,17 @@ pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, afte
 }
 
 /// The tool's work, none of which has run yet, or else the call's answer.
-#[inline]
+#[inline(always)]
 pub(super) fn prepare(call: &CallHandle, invocation: Box<dyn Invocation>) -> Result<Work, Answer> {
     if call.is_cancelled() {
         discard(invocation);
         return Err(wording::cancelled());
     }
-    contain(|| invocation.start(call.clone())).map_err(|panic| wording::panicked(TOOL, &panic))
+    contain(|| invocation.start(call)).map_err(|panic| wording::panicked(TOOL, &panic))
 }
 
 /// Starts the clock of an async tool.
-#[inline]
+#[inline(always)]
 pub(super) fn launch(
     call: &CallHandle,
     future: BoxFuture<'static, Returned>,
@@ -79,7 +79,7 @@ pub(super) fn launch(
     Supervised::new(future, timeout(call))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn answer(returned: Result<Returned, Answer>) -> Answer {
     match returned {
         Ok(Ok(output)) => (Status::Ok, output),

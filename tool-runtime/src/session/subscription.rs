@@ -89,11 +89,12 @@ impl Subscribers {
     }
 
     #[inline]
+    pub(super) fn any(&self) -> bool {
+        self.0.any.load(Ordering::Relaxed)
+    }
+
     pub(super) fn mailboxes(&self) -> Vec<Arc<Mailbox>> {
-        match self.0.any.load(Ordering::Relaxed) {
-            true => lock(&self.0.mailboxes).values().cloned().collect(),
-            false => Vec::new(),
-        }
+        if self.any() { lock(&self.0.mailboxes).values().cloned().collect() } else { Vec::new() }
     }
 }
 

@@ -32,13 +32,13 @@ fn timer(length: Duration) -> Option<Timer> {
 }
 
 impl<'a, T> Supervised<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(future: BoxFuture<'a, T>, timeout: Option<Duration>) -> Self {
         Self { future: Contained::new(future), timeout: timeout.and_then(timer), grace: None }
     }
 
     /// `who` names the future's code, should it panic.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&mut self, call: &CallHandle, who: &str, cx: &mut Context<'_>) -> Poll<Result<T, Answer>> {
         match self.future.poll(cx) {
             Poll::Ready(result) => Poll::Ready(result.map_err(|panic| wording::panicked(who, &panic))),

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use tokio::runtime::{self, Handle};
 use tokio::sync::Notify;
 use tracing::Span;
 
 use super::Session;
-use super::admit::Admitted;
+use super::admit::{Admitted, Job};
 use super::contexts::Stream;
 use super::event::EventKind;
 use super::handle::{CallHandle, Inner, Signals};
@@ -21,7 +21,7 @@ use super::wording::Answer;
 use crate::call::{Call, Outcome};
 use crate::order::Access;
 use crate::registry::Registry;
-use crate::schedule::{Position, TurnId};
+use crate::schedule::TurnId;
 
 /// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
 const BEHIND: usize = 32;
@@ -80,8 +80,8 @@ impl Turn {
     pub(super) fn of(session: &Session, calls: impl IntoIterator<Item = Call>) -> Self {
         let calls = calls.into_iter();
         let mut turn = Self::with_capacity(session, false, calls.size_hint().0);
-        let mut starter = turn.runtime.map(|runtime| Starter::of_turn(runtime, turn.id));
-        calls.for_each(|call| turn.place(call, starter.as_mut()));
+        let mut starter = Starter::of_turn(turn.runtime, turn.id);
+        calls.for_each(|call| turn.place(call, &mut starter));
         turn
     }
 
@@ -113,7 +113,7 @@ impl Turn {
     /// If neither this thread nor the one that opened the turn is in a tokio runtime.
     pub fn submit(&mut self, call: Call) {
         let mut starter = self.move_here();
-        self.place(call, starter.as_mut());
+        self.place(call, &mut starter);
     }
 
     /// A way to cancel this turn from anywhere.
@@ -153,61 +153,70 @@ impl Turn {
     }
 
     /// Moves the turn to this thread's runtime, if it has one. Its calls may then start on this stack.
-    fn move_here(&mut self) -> Option<Starter> {
-        let handle = Handle::try_current().ok()?;
+    fn move_here(&mut self) -> Starter {
+        let Ok(handle) = Handle::try_current() else { return Starter::NOWHERE };
         let runtime = handle.id();
         if self.runtime.replace(runtime) != Some(runtime) {
             drop(self.session.feed(|state| state.set_runtime(self.id, handle)));
         }
-        Some(Starter::of_turn(runtime, self.id))
+        Starter::of_turn(Some(runtime), self.id)
     }
 
-    fn place(&mut self, mut call: Call, starter: Option<&mut Starter>) {
+    fn place(&mut self, mut call: Call, starter: &mut Starter) {
         let session = &self.session;
         let caller = session.caller();
-        let (offered, span) = self.agent.as_deref().map(|(offered, span)| (offered, span)).unzip();
-        let admitted = session.admit(&mut call, offered, caller.as_ref());
-        let settings = session.settings();
-        let mut mailboxes = settings.subscribers.mailboxes();
-        mailboxes.extend(self.mailbox.clone());
-        let observers = Observers::new(&call, session.parent_number(), span, mailboxes, settings.trace_content);
-        let Admitted { tool, request, job, repairs } = match admitted {
-            Ok(admitted) => admitted,
-            Err(refusal) => return self.refuse(&call, refusal, &observers),
-        };
-        if !self.streaming || request.access.is_read_only() {
+        let offered = self.agent.as_deref().map(|(offered, _)| offered);
+        let Admitted { tool, request, access, invocation, repairs } =
+            match session.admit(&mut call, offered, caller.as_ref()) {
+                Ok(admitted) => admitted,
+                Err(refusal) => return self.refuse(&call, refusal),
+            };
+        if !self.streaming || access.is_read_only() {
             self.expect_runtime();
         }
-        let position = Position { turn: self.id, index: self.submitted };
+        let (observers, stream) = (self.observers(&call), self.stream.clone());
         let depth = caller.as_ref().map_or(0, |caller| caller.0.depth) + 1;
-        let (access, stream) = (request.access.clone(), self.stream.clone());
         (self.submitted, self.has_work) = (self.submitted + 1, true);
-        session.drive(starter.filter(|_| depth <= DEEPEST_IN_PLACE), |state| {
+        let mut nowhere = Starter::NOWHERE;
+        session.drive(if depth <= DEEPEST_IN_PLACE { starter } else { &mut nowhere }, |state| {
             // Taken under the lock, so that the numbers rise along the order.
-            let number = settings.next_number();
-            let queued =
-                || EventKind::Queued { access: access.clone(), behind: state.machine.ahead_of(&request, BEHIND) };
-            let wakers = observers.queued(number, queued);
-            state.wake(wakers);
-            let ticket = state.machine.submit(position.turn, number, request);
+            let number = session.settings().next_number();
+            let behind = || state.machine.ahead_of(&access, request, BEHIND);
+            if let Some(wakers) =
+                observers.queued(number, || EventKind::Queued { access: access.clone(), behind: behind() })
+            {
+                state.wake(wakers);
+            }
+            let (ticket, position) = state.machine.next_call(self.id, number);
             let (session, signals) = (session.clone(), Signals::default());
             let inner =
                 Inner { session, ticket, position, call, tool, access, observers, stream, caller, depth, signals };
-            state.add(CallHandle(Arc::new(inner)), job, repairs);
+            state.submit(CallHandle(Arc::new(inner)), request, Job { invocation, guards: None }, repairs);
         });
     }
 
-    #[cold]
-    fn refuse(&mut self, call: &Call, (status, mut output): Answer, observers: &Observers) {
+    #[inline]
+    fn observers(&self, call: &Call) -> Observers {
         let settings = self.session.settings();
+        if !Observers::is_tracing() && !settings.subscribers.any() && self.mailbox.is_none() {
+            return Observers::NONE;
+        }
+        let mut mailboxes = settings.subscribers.mailboxes();
+        mailboxes.extend(self.mailbox.clone());
+        let span = self.agent.as_deref().map(|(_, span)| span);
+        Observers::new(call, self.session.parent_number(), span, mailboxes, settings.trace_content)
+    }
+
+    #[cold]
+    fn refuse(&mut self, call: &Call, (status, mut output): Answer) {
+        let (settings, observers) = (self.session.settings(), self.observers(call));
         output.cap(settings.max_result_bytes);
         let (number, outcome) = (settings.next_number(), Outcome::new(call, status, output));
         self.submitted += 1;
         self.session.feed(|state| {
-            state.wake(
-                observers.queued(number, || EventKind::Queued { access: Access::independent(), behind: Vec::new() }),
-            );
-            state.refuse(self.id, number, outcome, observers);
+            let queued = || EventKind::Queued { access: Access::independent(), behind: Vec::new() };
+            state.wake(observers.queued(number, queued).unwrap_or_default());
+            state.refuse(self.id, number, outcome, &observers);
         });
     }
 
@@ -224,8 +233,8 @@ impl Turn {
         self.streaming = false;
         self.stream.iter().for_each(Stream::finish);
         let depth = self.session.caller().map_or(0, |caller| caller.0.depth) + 1;
-        self.session
-            .drive(starter.filter(|_| depth <= DEEPEST_IN_PLACE).as_mut(), |state| state.machine.end_stream(self.id));
+        let mut starter = if depth <= DEEPEST_IN_PLACE { starter } else { Starter::NOWHERE };
+        self.session.drive(&mut starter, |state| state.machine.end_stream(self.id));
     }
 
     #[inline]
@@ -233,11 +242,14 @@ impl Turn {
         if self.streaming {
             self.end_stream();
         }
-        // Cloning a waker is a user's code, and a turn that is ready needs none.
-        let collect = |waker: Option<Waker>| self.session.feed(|state| state.collect(self.id, waker)).0;
-        let outcomes = collect(None).or_else(|| collect(Some(cx.waker().clone())));
-        self.ended = outcomes.is_some();
-        outcomes.map_or(Poll::Pending, Poll::Ready)
+        if let Some(turn) = self.session.feed(|state| state.collect(self.id)) {
+            self.ended = true;
+            return Poll::Ready(turn.outcomes);
+        }
+        // Cloning a waker runs a user's code, so it is done between two locks.
+        let task = cx.waker().clone();
+        drop(self.session.feed(|state| state.wake_when_answered(self.id, task)));
+        Poll::Pending
     }
 }
 

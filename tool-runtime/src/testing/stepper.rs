@@ -174,7 +174,7 @@ impl Invocation for Gated {
         Box::new(Self(self.0.classify(state, verdict), self.1))
     }
 
-    fn start(self: Box<Self>, call: CallHandle) -> Work {
+    fn start(self: Box<Self>, call: &CallHandle) -> Work {
         // The steps of a sub-agent's calls count as steps of the call that made them.
         let outermost = std::iter::successors(Some(call.clone()), CallHandle::parent).last();
         let entry = Entry::new(self.1, outermost.map_or(0, |call| call.position()));

@@ -27,8 +27,8 @@ impl Invocation for Dynamic {
         self
     }
 
-    fn start(self: Box<Self>, call: CallHandle) -> Work {
-        Work::Async((self.function)(self.arguments, call))
+    fn start(self: Box<Self>, call: &CallHandle) -> Work {
+        Work::Async((self.function)(self.arguments, call.clone()))
     }
 }
 

@@ -15,7 +15,7 @@ pub(crate) trait Invocation: Send {
     fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation>;
 
     /// Prepares the function's work, none of which runs yet.
-    fn start(self: Box<Self>, call: CallHandle) -> Work;
+    fn start(self: Box<Self>, call: &CallHandle) -> Work;
 }
 
 /// What a tool gives back: its result, or the account of its failure.

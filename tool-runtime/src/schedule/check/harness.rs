@@ -6,7 +6,7 @@ use super::claims;
 use super::oracle::{CONTEXT, Cells, Doing, Fate, Oracle, Rules, Turn};
 use crate::call::Status;
 use crate::order::{Access, Ticket};
-use crate::schedule::{Action, Ending, Limits, Machine, Position, Reason, Request, Settings, Step, TurnId};
+use crate::schedule::{Action, Ending, Limits, Machine, Reason, Request, Settings, Step, TurnId};
 
 /// What may happen, beside what always may: calls that succeed, fail or time out, and turns that are
 /// finished, cancelled or dropped.
@@ -41,12 +41,22 @@ pub(super) enum Move {
     Update(usize),
 }
 
+/// A call's index and its claims.
+#[derive(Clone)]
+struct Data(usize, Access);
+
+impl AsRef<Access> for Data {
+    fn as_ref(&self) -> &Access {
+        &self.1
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Harness<'a> {
     bound: &'a Bound,
     claims: &'a [(Access, Cells)],
     /// An update is the index of the call that made it.
-    machine: Machine<usize>,
+    machine: Machine<Data, usize>,
     oracle: Oracle,
     /// A call's number is its index. A refused one has no ticket.
     tickets: Vec<Option<Ticket>>,
@@ -172,9 +182,13 @@ impl<'a> Harness<'a> {
             }
             Move::Submit { turn, claims, asks } => {
                 let (access, cells) = self.claims[claims].clone();
-                let request = Request { access, alone: oracle.rules.sequential, needs_approval: asks };
+                let request = Request { alone: oracle.rules.sequential, needs_approval: asks };
                 oracle.submit(turn, cells, asks);
-                tickets.push(Some(machine.submit(turns[turn], tickets.len() as u64, request)));
+                let call = tickets.len();
+                let (ticket, position) = machine.next_call(turns[turn], call as u64);
+                machine.submit(turns[turn], call as u64, request, Data(call, access));
+                tickets.push(Some(ticket));
+                assert_eq!(self.call_at(position.turn, position.index), call);
             }
             Move::Refuse(turn) => {
                 oracle.refuse(turn);
@@ -206,7 +220,6 @@ impl<'a> Harness<'a> {
                 let begun = machine.begin(ticket(call)).expect("a due call begins");
                 assert_eq!(begun.step == Step::Approval, oracle.calls[call].asks, "a tool runs only once approved");
                 oracle.begin(call);
-                assert_eq!(self.call_at(begun.position), call);
             }
             Move::Approve(call) => {
                 oracle.approve(call);
@@ -241,10 +254,9 @@ impl<'a> Harness<'a> {
                     assert_eq!(turn, self.turns[self.oracle.calls[ticket.number() as usize].turn]);
                     started.push(ticket.number() as usize);
                 }
-                Action::Withdraw(position, reason) => {
-                    let call = self.call_at(position);
+                Action::Withdraw(Data(call, _), reason) => {
                     let cause = match reason {
-                        Reason::Skipped(index) => Some(self.call_at(Position { index, ..position })),
+                        Reason::Skipped(index) => Some(self.call_at(self.turns[self.oracle.calls[call].turn], index)),
                         Reason::Cancelled => None,
                     };
                     self.oracle.withdraw(call, cause);
@@ -252,7 +264,7 @@ impl<'a> Harness<'a> {
                     started.retain(|&other| other != call);
                     assert!(self.machine.begin(self.tickets[call].unwrap()).is_none(), "a withdrawn call never begins");
                 }
-                Action::Interrupt(position) => interrupted.push(self.call_at(position)),
+                Action::Interrupt(ticket) => interrupted.push(self.machine.data(ticket).0),
                 Action::Forget(turn) => {
                     let turn = self.turns.iter().position(|&id| id == turn).unwrap();
                     assert!(self.oracle.turns[turn].dropped && !self.oracle.turns[turn].gone && self.is_answered(turn));
@@ -317,7 +329,7 @@ impl<'a> Harness<'a> {
         call.doing == Doing::Busy && !self.oracle.turns[call.turn].cancelled
     }
 
-    fn call_at(&self, Position { turn, index }: Position) -> usize {
+    fn call_at(&self, turn: TurnId, index: usize) -> usize {
         let calls = &self.oracle.calls;
         (0..calls.len())
             .filter(|&call| self.turns[calls[call].turn] == turn)
