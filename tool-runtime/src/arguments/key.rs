@@ -37,12 +37,24 @@ impl<'de> Deserialize<'de> for Key<'de> {
 }
 
 /// Offers a key as the string, number, bool or variant that a map's key type asks for.
-pub(super) struct Replay<'a, 'de, E>(pub(super) &'a Key<'de>, pub(super) PhantomData<E>);
+pub(super) enum Replay<'a, 'de, E> {
+    Borrowed(&'de str, PhantomData<E>),
+    Unescaped(&'a str),
+}
+
+impl<E> Replay<'_, '_, E> {
+    fn text(&self) -> &str {
+        match self {
+            Self::Borrowed(key, _) => key,
+            Self::Unescaped(key) => key,
+        }
+    }
+}
 
 macro_rules! parsed {
     ($($method:ident $visit:ident $type:ty),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
-            let key = &*self.0.0;
+            let key = self.text();
             match key.parse::<$type>() {
                 // Two spellings of one number would silently overwrite each other in the map.
                 Ok(value) if value.to_string() == key => visitor.$visit(value),
@@ -57,9 +69,9 @@ impl<'de, E: Error> Deserializer<'de> for Replay<'_, 'de, E> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
-        match &self.0.0 {
-            Cow::Borrowed(key) => visitor.visit_borrowed_str(key),
-            Cow::Owned(key) => visitor.visit_str(key),
+        match self {
+            Self::Borrowed(key, _) => visitor.visit_borrowed_str(key),
+            Self::Unescaped(key) => visitor.visit_str(key),
         }
     }
 
@@ -77,7 +89,7 @@ impl<'de, E: Error> Deserializer<'de> for Replay<'_, 'de, E> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, E> {
-        visitor.visit_enum(StrDeserializer::new(&self.0.0))
+        visitor.visit_enum(StrDeserializer::new(self.text()))
     }
 
     parsed! {

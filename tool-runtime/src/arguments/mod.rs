@@ -60,6 +60,7 @@ pub(crate) type Parse<'a, T> = &'a dyn Fn(Source<'_, '_, '_>) -> serde_json::Res
 /// Validates and parses `text`, and leaves in it the JSON that the value was read from.
 ///
 /// The error is a list of problems, worded for the model, of less than 4 KiB.
+#[inline]
 pub(crate) fn accept<T>(
     schema: &Schema,
     text: &mut String,
@@ -80,6 +81,7 @@ pub(crate) fn accept<T>(
     }
 }
 
+#[inline]
 fn accept_quickly<T>(schema: &Schema, text: &str, rules: Rules, parse: Parse<'_, T>) -> Option<T> {
     let shape = match schema.shape() {
         Some(shape) => shape,

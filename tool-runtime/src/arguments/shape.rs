@@ -102,7 +102,7 @@ impl Shape {
 
     #[inline]
     pub(super) fn position(&self, key: &str) -> Option<usize> {
-        self.properties.iter().position(|(name, _)| name == key)
+        self.properties.iter().position(|(name, _)| same(name.as_bytes(), key.as_bytes()))
     }
 
     #[inline]
@@ -128,6 +128,20 @@ impl Shape {
         self.options.as_ref().is_none_or(|options| options.iter().any(|option| option == value))
             && (fits(value.len()) && fits(value.len().div_ceil(4)) || fits(value.chars().count()))
     }
+}
+
+/// `==`, with no call to `memcmp` for the lengths that most names have.
+#[inline]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(name: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [name.first_chunk(), name.last_chunk()]
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..=8 => ends::<4>(a) == ends(b),
+            9..=16 => ends::<8>(a) == ends(b),
+            _ => a == b,
+        }
 }
 
 fn whole(bound: &Value, round: fn(f64) -> f64) -> Option<i128> {

@@ -50,6 +50,7 @@ impl Types {
     }
 
     /// Whether the two sets share a type.
+    #[inline]
     pub(super) fn meets(self, other: Self) -> bool {
         self & other != Self::NONE
     }
@@ -58,6 +59,7 @@ impl Types {
 impl BitAnd for Types {
     type Output = Self;
 
+    #[inline]
     fn bitand(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }

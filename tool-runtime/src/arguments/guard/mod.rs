@@ -3,37 +3,40 @@
 //! serde is laxer than a schema: it takes an array for a struct, lets a repeated map key win, and
 //! skips what it does not know. The guard sees every value, whatever the type does with it.
 
-use std::borrow::Cow;
+mod collections;
+mod position;
+
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::fmt;
-use std::marker::PhantomData;
 
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::de::StrRead;
 
 use super::Parse;
-use super::key::{Key, Replay};
 use super::shape::{ANY, Shape};
 use super::types::Types;
-use super::wording::{Step, clip, quote, render};
+use super::wording::{Step, clip, render};
+use position::{At, Walk};
 
 /// What a tool's arguments are deserialized from.
 pub(crate) type Source<'a, 'b, 'de> = Guard<'a, &'b mut serde_json::Deserializer<StrRead<'de>>>;
 
 /// Parses text that is within `max_depth` and surely has the given shape.
+#[inline]
 pub(super) fn screen<T>(text: &str, shape: &Shape, max_depth: usize, parse: Parse<'_, T>) -> Option<T> {
-    run(text, At { shape, levels: max_depth, trail: None }, parse).ok()
+    let walk = Walk::new(max_depth, None);
+    run(text, At { shape, walk: &walk }, parse).ok().filter(|_| !walk.is_refused())
 }
 
 /// Parses text whose limits have been checked, refusing only a repeated key.
 pub(super) fn read<T>(text: &str, parse: Parse<'_, T>) -> Result<T, Fault> {
     let trail = RefCell::default();
-    let result = run(text, At { shape: &ANY, levels: usize::MAX, trail: Some(&trail) }, parse);
+    let result = run(text, At { shape: &ANY, walk: &Walk::new(usize::MAX, Some(&trail)) }, parse);
     result.map_err(|error| Fault { error, steps: trail.take() })
 }
 
+#[inline]
 fn run<T>(text: &str, at: At<'_>, parse: Parse<'_, T>) -> serde_json::Result<T> {
     let mut inner = serde_json::Deserializer::from_str(text);
     let value = parse(Guard { inner: &mut inner, at })?;
@@ -55,35 +58,6 @@ impl Fault {
         match self.steps.is_empty() {
             true => message.into_owned(),
             false => format!("`{}`: {message}", render(self.steps.iter().rev())),
-        }
-    }
-}
-
-/// The guard's position in the text.
-#[derive(Clone, Copy)]
-struct At<'a> {
-    shape: &'a Shape,
-    /// How many more arrays and objects may open.
-    levels: usize,
-    /// Collects the path of an error. Absent while screening, when no error is ever shown.
-    trail: Option<&'a RefCell<Vec<Step<'static>>>>,
-}
-
-impl<'a> At<'a> {
-    #[inline]
-    fn require<E: Error>(self, holds: bool) -> Result<(), E> {
-        if holds || self.trail.is_some() { Ok(()) } else { Err(E::custom("")) }
-    }
-
-    #[inline]
-    fn below(self, shape: Option<&'a Shape>) -> Self {
-        Self { shape: shape.unwrap_or(&ANY), levels: self.levels - 1, trail: self.trail }
-    }
-
-    #[cold]
-    fn unwind(self, step: impl FnOnce() -> Step<'static>) {
-        if let Some(trail) = self.trail {
-            trail.borrow_mut().push(step());
         }
     }
 }
@@ -208,82 +182,12 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Guard<'_, V> {
 
     #[inline]
     fn visit_seq<A: SeqAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-        let at = self.at;
-        at.require(at.shape.types.meets(Types::ARRAY) && at.levels > 0)?;
-        let mut items = Items { inner, at: at.below(at.shape.items.as_deref()), count: 0 };
-        let value = self.inner.visit_seq(&mut items)?;
-        at.require(at.shape.length.contains(&items.count)).map(|()| value)
+        collections::visit_array(self.inner, inner, self.at)
     }
 
     #[inline]
     fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-        let at = self.at;
-        at.require(at.shape.types.meets(Types::OBJECT) && at.levels > 0)?;
-        let key = Key(Cow::Borrowed(""));
-        let mut members = Members { inner, at, key, shape: None, named: 0, others: None };
-        let value = self.inner.visit_map(&mut members)?;
-        at.require(members.named & at.shape.required == at.shape.required).map(|()| value)
-    }
-}
-
-struct Items<'a, A> {
-    inner: A,
-    at: At<'a>,
-    count: usize,
-}
-
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Items<'_, A> {
-    type Error = A::Error;
-
-    #[inline]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        let item = self.inner.next_element_seed(Guard { inner: seed, at: self.at });
-        match item {
-            Ok(Some(_)) => self.count += 1,
-            Ok(None) => {}
-            Err(_) => self.at.unwind(|| Step::Index(self.count)),
-        }
-        item
-    }
-}
-
-struct Members<'a, 'de, A> {
-    inner: A,
-    at: At<'a>,
-    /// The latest key, and the shape of its value.
-    key: Key<'de>,
-    shape: Option<&'a Shape>,
-    /// The keys so far: those that the shape names as bits, and the others.
-    named: u64,
-    others: Option<BTreeSet<Cow<'de, str>>>,
-}
-
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<'_, 'de, A> {
-    type Error = A::Error;
-
-    #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, A::Error> {
-        let Some(key) = self.inner.next_key::<Key<'de>>()? else { return Ok(None) };
-        let new = if let Some(position) = self.at.shape.position(&key.0) {
-            self.shape = Some(&self.at.shape.properties[position].1);
-            let before = self.named;
-            self.named |= 1 << position;
-            self.named != before
-        } else {
-            self.shape = self.at.shape.others.as_deref();
-            self.others.get_or_insert_default().insert(key.0.clone())
-        };
-        if !new {
-            return Err(Error::custom(format_args!("the key {} is repeated; send it once", quote(&key.0))));
-        }
-        self.key = key;
-        seed.deserialize(Replay(&self.key, PhantomData)).map(Some)
-    }
-
-    #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        let value = self.inner.next_value_seed(Guard { inner: seed, at: self.at.below(self.shape) });
-        value.inspect_err(|_| self.at.unwind(|| Step::Key(self.key.0.to_string().into())))
+        collections::visit_object(self.inner, inner, self.at)
     }
 }
 
