@@ -214,6 +214,7 @@ fn classify(tool: &Tool, names: &Names, rules: &TokenStream) -> TokenStream {
         bindings.extend(name.map(|name| quote!(#cfgs let #name = #value; #cfgs let _ = &#name;)));
     }
     quote! {
+        const HAS_EXPRESSIONS: ::core::primitive::bool = true;
         fn classify(self, #state: &#private::State, #verdict: &mut #private::Verdict) -> Self {
             let Self { #(#apart),* } = self;
             #(#bindings)*

@@ -73,7 +73,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(call: &Call, status: Status, output: impl Into<Output>) -> Self {
         Self { id: call.id.clone(), name: call.name.clone(), status, output: output.into(), repairs: Vec::new() }
     }
@@ -89,11 +89,13 @@ impl Outcome {
     }
 
     /// How the call ended.
+    #[inline]
     pub fn status(&self) -> Status {
         self.status
     }
 
     /// The tool's result or error, or an account of why there is none.
+    #[inline]
     pub fn text(&self) -> &str {
         self.output.text()
     }

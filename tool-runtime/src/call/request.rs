@@ -41,7 +41,7 @@ impl Call {
     /// The id is handed back in the outcome, and need not be unique.
     #[inline]
     pub fn new(id: impl AsRef<str>, name: impl AsRef<str>, arguments: impl Into<String>) -> Self {
-        Self { id: SmolStr::new(id), name: SmolStr::new(name), arguments: arguments.into(), withheld: None }
+        Self { id: small(id.as_ref()), name: small(name.as_ref()), arguments: arguments.into(), withheld: None }
     }
 
     /// The id that pairs the call with its result in a provider's format.
@@ -58,4 +58,10 @@ impl Call {
     pub fn arguments(&self) -> &str {
         &self.arguments
     }
+}
+
+/// `SmolStr::new`, but with the common case built in place. It holds up to 23 bytes without a heap.
+#[inline(always)]
+fn small(text: &str) -> SmolStr {
+    if text.len() <= 23 { SmolStr::new_inline(text) } else { SmolStr::new(text) }
 }

@@ -12,12 +12,12 @@ impl Key {
     /// The key of the first value in a new arena.
     pub(super) const FIRST: Self = Self(NonZeroU32::MIN);
 
-    #[inline]
+    #[inline(always)]
     fn new(index: usize) -> Self {
         Self(u32::try_from(index + 1).ok().and_then(NonZeroU32::new).expect("memory runs out before keys do"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(self) -> usize {
         self.0.get() as usize - 1
     }
@@ -39,27 +39,27 @@ impl<T> Arena<T> {
         self.0.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn vacant_key(&self) -> Key {
         Key::new(self.0.vacant_key())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, value: T) -> Key {
         Key::new(self.0.insert(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, key: Key) -> T {
         self.0.remove(key.index())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, key: Key) -> Option<&T> {
         self.0.get(key.index())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         self.0.get_mut(key.index())
     }
@@ -68,14 +68,14 @@ impl<T> Arena<T> {
 impl<T> Index<Key> for Arena<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: Key) -> &T {
         &self.0[key.index()]
     }
 }
 
 impl<T> IndexMut<Key> for Arena<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, key: Key) -> &mut T {
         &mut self.0[key.index()]
     }

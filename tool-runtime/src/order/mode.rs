@@ -92,7 +92,7 @@ impl Modes {
 }
 
 /// Visits every lock of a call, as a node and a mode. Each claim's locks come from the top down.
-#[inline]
+#[inline(always)]
 pub(super) fn for_each_lock<'a>(access: &'a Access, mut visit: impl FnMut(&'a [Segment], Mode)) {
     // A call without claims still has to conflict with an exclusive one.
     if access.claims().is_empty() {

@@ -106,7 +106,7 @@ impl<T> Order<T> {
     }
 
     /// Adds a call after all others, whose numbers are less, and says whether it is free to start.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, number: u64, value: T, access: impl FnOnce(&T) -> &Access) -> (Ticket, bool) {
         let owner = self.next_ticket(number);
         let (mut waits, mut latest, mut node) = (0, None, ROOT);
@@ -136,7 +136,7 @@ impl<T> Order<T> {
     }
 
     /// Removes a call, free or not, and appends the calls that this frees, in call order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) -> T {
         let entry = self.calls.remove(ticket.slot);
         debug_assert_eq!(entry.number, ticket.number);

@@ -11,13 +11,15 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 
 use super::object::{Object, Property};
-use crate::arguments::Source;
 use crate::order::{Access, Division};
 use crate::session::CallHandle;
-use crate::tool::{Group, Invocation, Returned, Rule, State, Tool, Type, Verdict, Work};
+use crate::tool::{Group, Invocation, Parser, Returned, Rule, State, Tool, Type, Verdict, Work};
 
 /// The struct of a function's arguments.
 pub trait Arguments: Sized + Send + 'static {
+    /// Whether [`Self::classify`] does anything.
+    const HAS_EXPRESSIONS: bool = false;
+
     /// Reads the members of the top-level object.
     fn read<'de, M: MapAccess<'de>>(map: M) -> Result<Self, M::Error>;
 
@@ -53,18 +55,18 @@ impl<'de, A: Arguments> Visitor<'de> for Read<A> {
         f.write_str("an object of named arguments")
     }
 
+    #[inline]
     fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<A, M::Error> {
         A::read(map)
     }
 }
 
-type Parse = fn(Source<'_, '_, '_>) -> serde_json::Result<Box<dyn Invocation>>;
-
 /// A tool in the making. What is not said stays as for a tool without options.
 pub struct Declaration {
     name: &'static str,
     description: String,
-    parse: Parse,
+    parse: Arc<Parser>,
+    has_expressions: bool,
     location: &'static Location<'static>,
     pub(super) object: Object,
     access: Rule<Access>,
@@ -80,15 +82,18 @@ impl Declaration {
     /// Starts a tool whose arguments are `A`.
     #[track_caller]
     pub fn new<A: Arguments>(name: &'static str) -> Self {
-        Self::erased(name, |source| Ok(Box::new(Declared(source.deserialize_map(Read::<A>(PhantomData))?))))
+        let parse: Arc<Parser> =
+            Arc::new(|source| Ok(Box::new(Declared(source.deserialize_map(Read::<A>(PhantomData))?))));
+        Self::erased(name, parse, A::HAS_EXPRESSIONS)
     }
 
     #[track_caller]
-    fn erased(name: &'static str, parse: Parse) -> Self {
+    fn erased(name: &'static str, parse: Arc<Parser>, has_expressions: bool) -> Self {
         Self {
             name,
             description: String::new(),
             parse,
+            has_expressions,
             location: Location::caller(),
             object: Object::new(),
             access: Rule::Fixed(Access::exclusive()),
@@ -154,10 +159,10 @@ impl Declaration {
     /// Returns the tool.
     pub fn finish(self) -> Tool {
         let (schema, defect) = self.object.finish();
-        let mut tool = Tool::new(self.name, &self.description, schema, Arc::new(self.parse), self.location);
+        let mut tool = Tool::new(self.name, &self.description, schema, self.parse, self.location);
         (tool.access, tool.read_only, tool.group) = (self.access, self.read_only, self.group);
         (tool.approval, tool.timeout, tool.defect) = (self.approval, self.timeout, defect);
-        (tool.state, tool.contexts) = (self.state, self.contexts);
+        (tool.state, tool.contexts, tool.has_expressions) = (self.state, self.contexts, self.has_expressions);
         tool
     }
 }

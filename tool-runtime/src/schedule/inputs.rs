@@ -11,7 +11,7 @@ use crate::order::{Access, Ticket, Tickets};
 /// Inputs about turns.
 impl<C: AsRef<Access>, U> Machine<C, U> {
     /// In a `streaming` turn, calls that are not read-only wait for [`Self::end_stream`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(&mut self, streaming: bool) -> TurnId {
         self.opened += 1;
         TurnId { serial: self.opened, slot: self.turns.insert(Turn::new(self.opened, streaming, self.closed)) }
@@ -58,7 +58,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Ends the turn if each of its calls is answered, and says whether it did.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self, turn: TurnId) -> bool {
         let answered = self.is_answered(turn);
         if answered {
@@ -71,7 +71,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
 /// Inputs about calls.
 impl<C: AsRef<Access>, U> Machine<C, U> {
     /// Puts a call after all others, whose numbers are less.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(&mut self, turn: TurnId, number: u64, request: Request, data: C) {
         let record = &mut self.turns[turn.slot];
         let position = Position { turn, index: record.submitted };
@@ -99,7 +99,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Hands over a call that is due. Returns `None` if it has been withdrawn since.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&mut self, ticket: Ticket) -> Option<Begun> {
         let Phase::Due(step) = self.phase(ticket)? else { unreachable!("a call begins once for each `Start`") };
         let call = &mut self.calls[ticket];
@@ -125,7 +125,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// The step has ended the call, and nothing of it runs any more.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) -> C {
         self.answer(ticket, ending);
         self.release(ticket)
@@ -149,7 +149,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Frees the claims and the place of a call that lingered.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, ticket: Ticket) -> C {
         let mut freed = Tickets::new();
         let data = self.remove(ticket, &mut freed);

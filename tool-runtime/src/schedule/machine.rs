@@ -81,7 +81,7 @@ pub(crate) struct Ending {
 
 impl Request {
     /// The claims with which the call takes its place in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ordering(self, access: &Access) -> &Access {
         static EXCLUSIVE: Access = Access::exclusive();
         if self.alone { &EXCLUSIVE } else { access }
@@ -104,13 +104,13 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_actions(&self) -> bool {
         !self.actions.is_empty()
     }
 
     /// The next thing to do. Take all of them before the next input.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_action(&mut self) -> Option<Action<C, U>> {
         let action = self.actions.pop_front();
         if self.actions.is_empty() && self.actions.capacity() > SPARE_ACTIONS {
@@ -120,7 +120,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Whether each call of a turn has its outcome.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_answered(&self, turn: TurnId) -> bool {
         self.turn(turn).is_none_or(|record| record.unanswered == 0)
     }
@@ -134,19 +134,19 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         self.calls.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_turns(&self) -> bool {
         !self.turns.is_empty()
     }
 
     /// Where the next call goes, if it is submitted to `turn` with this number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_call(&self, turn: TurnId, number: u64) -> (Ticket, Position) {
         (self.calls.next_ticket(number), Position { turn, index: self.turns[turn.slot].submitted })
     }
 
     /// What is kept with a call that is in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn data(&mut self, ticket: Ticket) -> &mut C {
         &mut self.calls[ticket].data
     }
@@ -158,7 +158,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// The turn of a call that is in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn turn_of(&self, ticket: Ticket) -> Option<TurnId> {
         self.calls.get(ticket).map(|call| call.position.turn)
     }
@@ -173,18 +173,18 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         self.calls.blockers(request.ordering(access), limit).iter().map(|(ticket, _)| ticket.number()).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn phase(&self, ticket: Ticket) -> Option<Phase> {
         self.calls.get(ticket).map(|call| call.phase)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn turn(&self, turn: TurnId) -> Option<&Turn> {
         self.turns.get(turn.slot).filter(|record| record.serial == turn.serial)
     }
 
     /// Why a queued call is never to run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn obstacle(&self, ticket: Ticket) -> Option<Reason> {
         let Call { position, data, .. } = &self.calls[ticket];
         let turn = &self.turns[position.turn.slot];

@@ -29,7 +29,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Takes a free call to the next thing that it must wait for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn proceed(&mut self, ticket: Ticket) {
         let Call { data, phase, position, request, .. } = &mut self.calls[ticket];
         *phase = if self.turns[position.turn.slot].streaming && !data.as_ref().is_read_only() {
@@ -73,7 +73,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// Makes a busy call linger, and returns its turn, which this may have ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn answer(&mut self, ticket: Ticket, Ending { status, in_doubt }: Ending) -> TurnId {
         let Call { data, phase, position, .. } = &mut self.calls[ticket];
         let (Phase::Busy(step), Position { turn, index }) = (*phase, *position) else {
@@ -89,7 +89,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         turn
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_answer(&mut self, turn: TurnId) {
         self.unanswered -= 1;
         let record = &mut self.turns[turn.slot];
@@ -101,7 +101,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
 
     /// Takes an answered call out of the order. Its place goes to those who wait for one already,
     /// before the calls that it has `freed` can ask.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) -> C {
         let (already, after) = (freed.len(), Some(ticket.number()));
         let Call { data, phase, .. } = self.calls.remove(ticket, freed);
@@ -127,7 +127,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove_turn(&mut self, turn: TurnId) {
         if !self.updates.is_empty() {
             self.end_updates(turn);

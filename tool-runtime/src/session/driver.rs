@@ -24,10 +24,15 @@ impl Session {
     pub(super) fn feed<T>(&self, input: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.0.state);
         let result = input(&mut state);
+        self.leave(state);
+        result
+    }
+
+    #[inline(always)]
+    fn leave(&self, state: MutexGuard<'_, State>) {
         if state.has_more() {
             effect::run(self.unlock(state));
         }
-        result
     }
 
     /// Like [`Self::feed`], but leaves the effects to the caller.
@@ -44,28 +49,29 @@ impl Session {
     /// Like [`Self::feed`], but starts on this stack the calls that `starter` takes.
     #[inline(always)]
     pub(super) fn drive(&self, starter: &mut Starter, input: impl FnOnce(&mut State)) {
-        let first = self.feed(|state| {
-            input(state);
-            state.next_start(self, starter)
-        });
-        if first.is_some() {
-            self.start_from(first, starter);
-        }
+        let mut state = lock(&self.0.state);
+        input(&mut state);
+        self.start_calls(state, starter);
     }
 
-    fn start_from(&self, mut next: Option<Start>, starter: &mut Starter) {
-        while let Some((Start { call, job, begun }, runtime)) = next.zip(starter.runtime) {
+    fn start_calls<'a>(&'a self, mut state: MutexGuard<'a, State>, starter: &mut Starter) {
+        // Dropped outside the lock, since it may be the last handle of the call that ran before.
+        let mut _ended = None;
+        while let Some(Start { call, job, begun }) = state.next_start(self, starter) {
+            self.leave(state);
+            _ended = None;
             let mut runner = Runner::new(call);
-            next = if runner.start(job, begun).is_ready() {
-                self.feed(|state| {
-                    runner.record(state);
-                    state.next_start(self, starter)
-                })
-            } else {
+            if runner.start(job, begun).is_pending() {
+                let runtime = starter.runtime.expect("calls start within a runtime");
                 tokio::spawn(Task { runner, runtime, is_new: true });
-                self.feed(|state| state.next_start(self, starter))
-            };
+                state = lock(&self.0.state);
+            } else {
+                state = lock(&self.0.state);
+                runner.record(&mut state);
+                _ended = Some(runner.call().clone());
+            }
         }
+        self.leave(state);
     }
 
     /// Cancels all turns of a child session, now and in future.

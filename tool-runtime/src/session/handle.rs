@@ -1,5 +1,6 @@
 //! A call as its tool, the hooks and the approver see it.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,9 +19,19 @@ use crate::order::{Access, Ticket};
 use crate::schedule::Position;
 use crate::tool::{State, Tool};
 
-tokio::task_local! {
+thread_local! {
     /// The call whose code is running.
-    static CURRENT: CallHandle;
+    static CURRENT: RefCell<Option<CallHandle>> = const { RefCell::new(None) };
+}
+
+/// Puts back the call that was current before.
+struct Outer(Option<CallHandle>);
+
+impl Drop for Outer {
+    #[inline]
+    fn drop(&mut self) {
+        drop(CURRENT.replace(self.0.take()));
+    }
 }
 
 /// A call in progress: a tool's `#[call] &CallHandle` parameter, and what hooks and the approver
@@ -209,12 +220,13 @@ impl CallHandle {
     /// Runs `code` as part of this call.
     #[inline(always)]
     pub(super) fn enter<T>(&self, code: impl FnOnce() -> T) -> T {
-        CURRENT.sync_scope(self.clone(), || self.0.observers.in_span(code))
+        let _outer = Outer(CURRENT.replace(Some(self.clone())));
+        self.0.observers.in_span(code)
     }
 
     #[inline]
     pub(super) fn current() -> Option<Self> {
-        CURRENT.try_with(Self::clone).ok()
+        CURRENT.try_with(|current| current.borrow().clone()).ok()?
     }
 }
 

@@ -18,7 +18,7 @@ use super::settings::Settings;
 use super::wording::{self, Answer};
 use crate::arguments::Repair;
 use crate::call::{Call, Outcome, Output, Status};
-use crate::order::Access;
+use crate::order::{Access, Ticket};
 use crate::schedule::{self, Action, Begun, Ending, Machine, Position, Reason, Request, TurnId};
 
 pub(super) struct State {
@@ -95,14 +95,24 @@ impl State {
         self.turns[turn.slot()].runtime.replace(runtime)
     }
 
-    /// `call` has the ticket and the position that the machine has for its next call.
+    /// Makes room for the outcome of the turn's next call, and returns where the machine will put that call.
     #[inline(always)]
-    pub(super) fn submit(&mut self, call: CallHandle, request: Request, job: Job, repairs: Vec<Repair>) {
-        let (turn, number) = (call.0.position.turn, call.0.ticket.number());
-        let Call { id, name, .. } = &call.0.call;
-        let (status, output) = (Status::Cancelled, Output::default());
-        self.turns[turn.slot()].outcomes.push(Outcome { id: id.clone(), name: name.clone(), status, output, repairs });
-        self.machine.submit(turn, number, request, Kept { call, job: Some(job) });
+    pub(super) fn reserve(
+        &mut self,
+        turn: TurnId,
+        number: u64,
+        call: &Call,
+        repairs: Vec<Repair>,
+    ) -> (Ticket, Position) {
+        let unanswered = Outcome { repairs, ..Outcome::new(call, Status::Cancelled, Output::default()) };
+        self.turns[turn.slot()].outcomes.push(unanswered);
+        self.machine.next_call(turn, number)
+    }
+
+    /// Follows [`Self::reserve`].
+    #[inline(always)]
+    pub(super) fn submit(&mut self, call: CallHandle, request: Request, job: Job) {
+        self.machine.submit(call.0.position.turn, call.0.ticket.number(), request, Kept { call, job: Some(job) });
     }
 
     pub(super) fn refuse(&mut self, turn: TurnId, number: u64, outcome: Outcome, observers: &Observers) {
@@ -117,7 +127,7 @@ impl State {
     }
 
     /// Gives a busy call its outcome. One that `lingers` keeps its claims.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, call: &CallHandle, answer: Answer, lingers: bool) {
         let ending = Ending { status: answer.0, in_doubt: call.is_in_doubt() };
         self.answer(call, answer);
@@ -140,7 +150,7 @@ impl State {
     }
 
     /// Ends the turn if each of its calls is answered. The caller drops the rest of it outside the lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn collect(&mut self, turn: TurnId) -> Option<Turn> {
         self.machine.finish(turn).then(|| self.take_turn(turn))
     }
@@ -202,7 +212,7 @@ impl State {
 
     /// Carries out what the inputs so far have caused. A lane that this opens is tended by `starter`
     /// if that is on its runtime, and else by a new task.
-    #[inline]
+    #[inline(always)]
     pub(super) fn carry_out(&mut self, session: &Session, starter: &mut Starter) {
         while let Some(action) = self.machine.next_action() {
             let Action::Start(ticket, turn) = action else {

@@ -187,20 +187,25 @@ impl Turn {
             {
                 state.wake(wakers);
             }
-            let (ticket, position) = state.machine.next_call(self.id, number);
+            let (ticket, position) = state.reserve(self.id, number, &call, repairs);
             let (session, signals) = (session.clone(), Signals::default());
             let inner =
                 Inner { session, ticket, position, call, tool, access, observers, stream, caller, depth, signals };
-            state.submit(CallHandle(Arc::new(inner)), request, Job { invocation, guards: None }, repairs);
+            state.submit(CallHandle(Arc::new(inner)), request, Job { invocation, guards: None });
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn observers(&self, call: &Call) -> Observers {
         let settings = self.session.settings();
         if !Observers::is_tracing() && !settings.subscribers.any() && self.mailbox.is_none() {
             return Observers::NONE;
         }
+        self.find_observers(call)
+    }
+
+    fn find_observers(&self, call: &Call) -> Observers {
+        let settings = self.session.settings();
         let mut mailboxes = settings.subscribers.mailboxes();
         mailboxes.extend(self.mailbox.clone());
         let span = self.agent.as_deref().map(|(_, span)| span);

@@ -35,6 +35,8 @@ pub struct Tool {
     pub(crate) location: &'static Location<'static>,
     pub(crate) access: Rule<Access>,
     pub(crate) approval: Rule<bool>,
+    /// Whether [`Invocation::classify`] has anything to do.
+    pub(crate) has_expressions: bool,
     checks: Vec<OverArguments<Result<(), String>>>,
     pub(crate) group: Option<Group>,
     pub(crate) read_only: bool,
@@ -45,7 +47,7 @@ pub struct Tool {
     pub(crate) defect: Option<String>,
 }
 
-type Parser = dyn Fn(Source<'_, '_, '_>) -> serde_json::Result<Box<dyn Invocation>> + Send + Sync;
+pub(crate) type Parser = dyn Fn(Source<'_, '_, '_>) -> serde_json::Result<Box<dyn Invocation>> + Send + Sync;
 type OverArguments<T> = Arc<dyn Fn(&Value) -> T + Send + Sync>;
 
 /// Where the answer to a question about a call comes from.
@@ -81,6 +83,7 @@ impl Tool {
             location,
             access: Rule::Fixed(Access::exclusive()),
             approval: Rule::Fixed(false),
+            has_expressions: false,
             checks: Vec::new(),
             group: None,
             read_only: false,
@@ -186,7 +189,22 @@ impl Tool {
     }
 
     /// Applies the tool's rules to accepted arguments.
+    #[inline(always)]
     pub(crate) fn classify(
+        &self,
+        invocation: Box<dyn Invocation>,
+        text: &str,
+        state: &State,
+    ) -> (Box<dyn Invocation>, Verdict) {
+        match (&self.access, &self.approval) {
+            (Rule::Fixed(access), &Rule::Fixed(approval)) if !self.has_expressions && self.checks.is_empty() => {
+                (invocation, Verdict { access: access.clone(), approval, objections: Vec::new() })
+            }
+            _ => self.apply_rules(invocation, text, state),
+        }
+    }
+
+    fn apply_rules(
         &self,
         invocation: Box<dyn Invocation>,
         text: &str,
