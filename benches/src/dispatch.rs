@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tool_runtime::{Call, Registry, Session, Status, tool};
 
-use crate::measure::{Rounds, brief, heading, one_thread, row, time};
+use crate::measure::{Rounds, brief, fill_heap, heading, one_thread, row, time};
 use crate::peers;
 
 pub const SMALL: &str = r#"{"query":"the rust book","limit":10,"exact":true}"#;
@@ -165,6 +165,7 @@ pub fn run() {
     let session = Session::builder(&Registry::builder().module(module_path!()).build().unwrap()).build().unwrap();
     let (rig, rmcp) = (peers::Rig::new(), runtime.block_on(async { peers::Rmcp::new() }));
 
+    fill_heap();
     heading(&["Arguments", "Floor", "tool-runtime", "With constraints", "rig", "rmcp"]);
     for (title, name, repeats, arguments) in inputs {
         let (text, bounded) = (arguments.to_string(), format!("{name}_bounded"));

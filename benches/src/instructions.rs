@@ -6,7 +6,7 @@ use std::process::Command;
 use tool_runtime::{Call, Registry, Session};
 
 use crate::dispatch::{SMALL, floors, small_tool};
-use crate::measure::{heading, one_thread, row};
+use crate::measure::{fill_heap, heading, one_thread, row};
 
 /// Set in the process that valgrind runs: a contestant, and how many calls it makes.
 const VARIABLE: &str = "COUNTED_CALLS";
@@ -29,6 +29,7 @@ fn call(floor: bool, calls: u64) {
     let session = Session::builder(&Registry::builder().tool(small_tool()).build().unwrap()).build().unwrap();
     let floors = floors();
     one_thread().block_on(async {
+        fill_heap();
         for _ in 0..calls {
             assert!(match floor {
                 true => floors[black_box("small")](black_box(SMALL)).await == "24",

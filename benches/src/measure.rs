@@ -40,6 +40,12 @@ pub fn time<T>(work: impl FnOnce() -> T) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// Uses up the gaps that setting up has left in the heap. Otherwise their sizes decide whether glibc
+/// serves some block of each call from its cache, and a contestant can lose a tenth to that by chance.
+pub fn fill_heap() {
+    (0..100_000).for_each(|_| std::mem::forget(std::hint::black_box(Box::new(0_u8))));
+}
+
 pub fn one_thread() -> Runtime {
     Builder::new_current_thread().enable_time().build().unwrap()
 }

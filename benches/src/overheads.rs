@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 use tool_runtime::{Call, CallHandle, Decision, Hook, Output, Registry, Session, Status, tool};
 
 use crate::dispatch::{SMALL, Small, Work, floors, small_tool};
-use crate::measure::{Rounds, brief, heading, one_thread, row, threads, time};
+use crate::measure::{Rounds, brief, fill_heap, heading, one_thread, row, threads, time};
 use crate::peers;
 
 const REPEATS: u32 = 1000;
@@ -49,6 +49,7 @@ impl Case {
         let builder = Session::builder(&registry);
         let session = if self.watched { builder.hook(Idle) } else { builder }.build().unwrap();
         let others = Arc::new((floors(), peers::Rig::new(), runtime.block_on(async { peers::Rmcp::new() })));
+        fill_heap();
         Rounds::run(101, if self.has_peers() { 4 } else { 2 }, |contestant| {
             let (session, others) = (session.clone(), others.clone());
             let calls = async move {
