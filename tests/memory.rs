@@ -3,7 +3,7 @@
 use allocation_counter::measure;
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
-use tool_runtime::{Call, Registry, Session, Status, tool};
+use tool_runtime::{Call, CallHandle, Registry, Session, Status, tool};
 
 /// Write one key.
 #[tool(group = "store", key = key)]
@@ -29,6 +29,19 @@ async fn sum(numbers: Vec<u8>) -> usize {
 #[tool]
 async fn labelled(#[schemars(regex(pattern = "^a"))] label: String, words: Vec<String>) -> usize {
     label.len() + words.len()
+}
+
+/// Fail in the middle of writing a file.
+#[tool(group = "fs", path = path)]
+async fn broken(path: &str) {
+    // Unlike `panic!`, this prints nothing.
+    std::panic::resume_unwind(Box::new("broken"));
+}
+
+/// Report progress, with messages of some length.
+#[tool]
+async fn chatter(#[call] call: &CallHandle, reports: u32, length: usize) {
+    (0..reports).for_each(|done| call.progress(done.into(), None, "x".repeat(length)));
 }
 
 fn put_call(key: u32) -> Call {
@@ -67,6 +80,38 @@ fn a_queued_call_takes_under_a_kibibyte() {
     let calls: Vec<_> = (0..8000).map(put_call).collect();
     let bytes = measure(|| calls.iter().for_each(|call| turn.submit(call.clone()))).bytes_current / 8000;
     assert!(bytes < 1024, "{bytes} bytes");
+}
+
+#[test]
+fn a_dropped_subscription_holds_nothing() {
+    let session = Session::builder(&setup().1).build().unwrap();
+    drop(session.events());
+    assert_eq!(measure(|| (0..10_000).for_each(|_| drop(session.events()))).bytes_current, 0);
+}
+
+#[test]
+fn unread_progress_takes_bounded_memory() {
+    let (runtime, registry) = setup();
+    for (reports, length) in [(200_000, 1), (1000, 100_000)] {
+        let session = Session::builder(&registry).build().unwrap();
+        let _events = session.events();
+        let call = Call::new("", "chatter", json!({ "reports": reports, "length": length }).to_string());
+        let bytes = measure(|| drop(runtime.block_on(session.run([call])))).bytes_current;
+        assert!(bytes < 4 << 20, "{bytes} bytes");
+    }
+}
+
+#[test]
+fn the_mark_of_a_faulted_writer_grows_with_the_length_of_its_path() {
+    let (runtime, registry) = setup();
+    let _inside = runtime.enter();
+    let marked = |segments: usize| {
+        let mut turn = Session::builder(&registry).build().unwrap().turn();
+        let call = Call::new("", "broken", json!({ "path": "a/".repeat(segments) }).to_string());
+        measure(|| turn.submit(call.clone())).bytes_current
+    };
+    let (short, long) = (marked(12), marked(120));
+    assert!(long < 12 * short && long < 64 << 10, "{short} and {long} bytes");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Snapshots, and the order in which their updates apply.
 
 use serde_json::json;
-use tool_runtime::{Call, CallHandle, Execution, Session, Snapshot, Status, tool};
+use tool_runtime::{Call, CallHandle, EventKind, Execution, Session, Snapshot, Status, tool};
 
 use crate::support::*;
 
@@ -93,6 +93,57 @@ async fn an_update_survives_a_failure_and_one_that_panics_spares_the_others() {
     let outcomes = session.run([add("read", "!", 0), add("read", "?", 0), add("read", "z", 0)]).await;
     assert_eq!(statuses(&outcomes), [Status::Failed, Status::Ok, Status::Ok]);
     assert_eq!(notes(&session), "!z");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_panics_leaves_the_outcome_that_the_events_have_shown() {
+    for last in ["read", "exclusive"] {
+        let session = own();
+        let mut events = session.events();
+        let outcomes = session.run([add("read", "?", 0), add(last, "z", 0)]).await;
+        let shown = events.drain().filter_map(|event| match event.kind() {
+            EventKind::Ended { outcome, .. } => Some(outcome.clone()),
+            _ => None,
+        });
+        let shown = Vec::from_iter(shown);
+        assert_eq!((statuses(&outcomes), texts(&outcomes)), (statuses(&shown), texts(&shown)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_readers_of_a_sequential_streaming_turn_see_updates_that_stand_only_once_it_is_finished() {
+    let through_child = |text| call("delegate_note", json!({ "text": text }));
+    for (finished, expected) in [(true, "abcd"), (false, "")] {
+        let session = with(module_path!()).context(Notes::default()).execution(Execution::Sequential).build().unwrap();
+        let mut turn = session.streaming_turn();
+        for call in [add("read", "a", 0), through_child("b"), add("read", "c", 0), add("read", "d", 0)] {
+            turn.submit(call);
+        }
+        sleep(100).await;
+        assert_eq!(notes(&session), "");
+        if finished {
+            assert_eq!(texts(&turn.finish().await), ["", "null", "ab", "abc"]);
+        } else {
+            drop(turn);
+        }
+        assert_eq!(notes(&session), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_exclusive_call_of_another_turn_applies_no_update_of_a_message_that_still_streams() {
+    for (finished, expected) in [(true, "Xa"), (false, "X")] {
+        let session = own();
+        let mut turn = session.streaming_turn();
+        turn.submit(add("read", "a", 0));
+        assert_eq!(texts(&session.run([add("exclusive", "X", 0)]).await), [""]);
+        if finished {
+            turn.finish().await;
+        } else {
+            drop(turn);
+        }
+        assert_eq!(notes(&session), expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

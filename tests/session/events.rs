@@ -85,6 +85,21 @@ async fn a_listener_that_never_reads_stalls_nothing_and_misses_nothing() {
     assert_eq!(events.drain().count(), 10_006);
 }
 
+#[tokio::test]
+async fn progress_that_piles_up_is_merged_and_each_call_keeps_its_last_report() {
+    let session = with(module_path!()).build().unwrap();
+    let mut events = session.events();
+    for _ in 0..2 {
+        session.run([50_000, 7].map(|to| call("count", json!({ "to": to })))).await;
+        let seen = Vec::from_iter(events.drain().map(|event| match event.kind() {
+            EventKind::Progress { done, .. } => *done,
+            _ => 0.0,
+        }));
+        assert!(seen[2..12_002].iter().copied().eq((1..=12_000).map(f64::from)));
+        assert_eq!(seen[12_002..], [50_000.0, 0.0, 0.0, 0.0, 7.0, 0.0]);
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn spans_nest_across_tasks_threads_and_child_sessions_and_keep_content_private() {
     for trace_content in [false, true] {

@@ -12,6 +12,8 @@ mod limits;
 mod nesting;
 mod ordering;
 mod property;
+mod reentry;
+mod runtimes;
 #[path = "../spans/mod.rs"]
 mod spans;
 mod support;

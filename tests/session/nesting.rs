@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tool_runtime::Status::{Cancelled, Denied, Ok as Done};
-use tool_runtime::{Call, CallHandle, Session, SessionBuilder, tool};
+use tool_runtime::{Call, CallHandle, Claim, Session, SessionBuilder, tool};
 
 use crate::support::*;
 
@@ -105,4 +105,73 @@ async fn calling_back_into_ones_own_session_is_denied_at_any_depth() {
             "{outcome:?}"
         );
     }
+}
+
+/// Hold the key `a`, and claim the path `a` in the child session.
+#[tool(access = Claim::write("docs").key("a"))]
+async fn keyed(#[call] call: &CallHandle) -> String {
+    call.session().run([hold("r:docs/a", 0)]).await[0].text().to_owned()
+}
+
+#[tokio::test]
+async fn a_key_does_not_cover_the_path_with_the_same_text() {
+    let outcomes = own().build().unwrap().run([call("keyed", json!({}))]).await;
+    assert!(outcomes[0].text().ends_with("write docs/a; a key and a path never cover each other"), "{outcomes:?}");
+}
+
+/// Nest `levels` calls, this one included. The innermost waits `ms`, or for a cancel.
+#[tool]
+async fn nest(#[call] handle: &CallHandle, levels: u32, ms: u64) -> String {
+    if levels == 1 {
+        return tokio::time::timeout(millis(ms), handle.cancelled()).await.map_or("bottom", |()| "cancelled").into();
+    }
+    handle.session().run([nested(levels - 1, ms)]).await[0].text().to_owned()
+}
+
+fn nested(levels: u32, ms: u64) -> Call {
+    call("nest", json!({ "levels": levels, "ms": ms }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_nested_past_the_limit_is_denied() {
+    for (builder, limit) in [(own(), 128), (own().max_call_depth(1), 1), (own().max_call_depth(3), 3)] {
+        let outcomes =
+            builder.build().unwrap().run([nested(limit, 0), nested(limit + 1, 0), nested(u32::MAX, 0)]).await;
+        let denial = format!("Not run: the call was denied: `nest` is nested deeper than the limit of {limit} calls");
+        assert_eq!(texts(&outcomes), ["bottom", &denial, &denial]);
+    }
+    let error = own().max_call_depth(0).build().unwrap_err().to_string();
+    assert!(error.contains("max_call_depth") && error.contains("at least 1"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn thousands_of_levels_run_and_are_cancelled_and_dropped_on_a_small_stack() {
+    let session = own().max_call_depth(usize::MAX).build().unwrap();
+    assert_eq!(texts(&session.run([nested(4000, 0)]).await), ["bottom"]);
+    for dropped in [false, true] {
+        let (origin, mut turn) = (Instant::now(), session.turn());
+        turn.submit(nested(4000, 5000));
+        sleep(10).await;
+        if dropped {
+            drop(turn);
+        } else {
+            turn.canceller().cancel();
+            assert_eq!(texts(&turn.finish().await), ["cancelled"]);
+        }
+        session.run([hold("exclusive", 0)]).await;
+        assert_eq!(origin.elapsed(), millis(10));
+    }
+}
+
+/// Read each key in the child session.
+#[tool(concurrency = "read", group = "store")]
+async fn read_each(#[call] call: &CallHandle, keys: Vec<String>) -> usize {
+    call.session().run(keys.iter().map(|key| get(key))).await.len()
+}
+
+#[tokio::test]
+async fn calls_can_come_from_a_closure_over_references_in_a_tool_and_in_a_task() {
+    let (session, names) = (own().build().unwrap(), vec!["read_each".to_owned()]);
+    let task = async move { session.run(names.iter().map(|name| Call::new("", name, r#"{"keys":["a","b"]}"#))).await };
+    assert_eq!(texts(&tokio::spawn(task).await.unwrap()), ["2"]);
 }

@@ -1,7 +1,7 @@
 //! A store, and tools of every kind over it.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -124,4 +124,11 @@ pub async fn starts(session: &Session, calls: impl IntoIterator<Item = Call>) ->
     let outcomes = session.run(calls).await;
     assert!(outcomes.iter().all(|outcome| outcome.status() == Status::Ok), "{outcomes:?}");
     start_times(&mut events, origin)
+}
+
+/// Runs `test` on a thread of its own, so that a deadlock fails the test and does not hang it.
+pub fn unless_stuck<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T {
+    let (finish, finished) = mpsc::channel();
+    std::thread::spawn(move || finish.send(test()));
+    finished.recv_timeout(Duration::from_secs(60)).expect("the test ends, and does not panic")
 }
