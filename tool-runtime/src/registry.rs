@@ -42,10 +42,18 @@ pub struct Registry(Arc<Inner>);
 
 struct Inner {
     tools: Vec<Tool>,
-    /// Positions in `tools`, by name and by alias.
-    names: HashMap<String, usize>,
+    /// By name and by alias.
+    names: HashMap<String, Named>,
     /// How each group is declared to be divided, and the position of a tool that says so.
     divisions: HashMap<&'static str, (Division, usize)>,
+}
+
+/// The tool that a name means.
+#[derive(Clone, Copy)]
+pub(crate) struct Named {
+    pub(crate) position: usize,
+    /// The name is the tool's own.
+    pub(crate) is_exact: bool,
 }
 
 /// Gathers the tools of a [`Registry`].
@@ -83,7 +91,8 @@ impl Registry {
         for (position, tool) in tools.iter().enumerate() {
             tool.validate()?;
             for name in [tool.name(), &alias(tool.name())] {
-                if let Some(other) = names.insert(name.to_owned(), position).filter(|&other| other != position) {
+                let earlier = names.insert(name.to_owned(), Named { position, is_exact: name == tool.name() });
+                if let Some(other) = earlier.map(|other| other.position).filter(|&other| other != position) {
                     let (first, second) = (tools[other].location.to_string(), tool.location.to_string());
                     return Err(BuildError::DuplicateTool { tool: name.to_owned(), first, second });
                 }
@@ -102,7 +111,7 @@ impl Registry {
 
     /// The tool with this name, or with this alias if providers forbid its name.
     pub fn get(&self, name: impl AsRef<str>) -> Option<&Tool> {
-        self.position(name.as_ref()).map(|position| self.at(position))
+        self.find(name.as_ref()).map(|named| self.at(named.position))
     }
 
     /// The tools, by name.
@@ -138,7 +147,7 @@ impl Registry {
     }
 
     #[inline]
-    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find(&self, name: &str) -> Option<Named> {
         self.0.names.get(name).copied()
     }
 
@@ -151,12 +160,12 @@ impl Registry {
         let name = name.trim();
         let endings = name.match_indices(['.', ':', '/']).map(|(at, _)| &name[at + 1..]);
         for ending in std::iter::once(name).chain(endings).take(8) {
-            if let Some(exact) = self.position(ending) {
-                return Some(exact);
+            if let Some(named) = self.find(ending) {
+                return Some(named.position);
             }
             let mut fits = self.0.names.iter().filter(|(name, _)| name.eq_ignore_ascii_case(ending));
-            if let Some((_, &first)) = fits.next() {
-                return fits.all(|(_, &other)| other == first).then_some(first);
+            if let Some((_, first)) = fits.next() {
+                return fits.all(|(_, other)| other.position == first.position).then_some(first.position);
             }
         }
         None

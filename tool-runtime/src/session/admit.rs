@@ -9,7 +9,7 @@ use crate::arguments::{self, Repair, RepairKind};
 use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
 use crate::order::Access;
-use crate::registry::Registry;
+use crate::registry::{Named, Registry};
 use crate::schedule::Request;
 use crate::tool::Invocation;
 
@@ -42,12 +42,13 @@ impl Session {
             return Err(wording::withheld(reason));
         }
         let mut repairs = Vec::new();
-        let mut position = self.resolve(offered.unwrap_or(&settings.registry), &call.name, &mut repairs)?;
+        let Named { mut position, is_exact } =
+            self.resolve(offered.unwrap_or(&settings.registry), &call.name, &mut repairs)?;
         if let Some(offered) = offered {
-            position = self.resolve(&settings.registry, offered.at(position).name(), &mut repairs)?;
+            position = self.resolve(&settings.registry, offered.at(position).name(), &mut repairs)?.position;
         }
         let tool = settings.registry.at(position);
-        if call.name != tool.name() {
+        if !is_exact || offered.is_some() {
             call.name = tool.name().into();
         }
 
@@ -79,17 +80,17 @@ impl Session {
         Ok(Admitted { tool: position, request, access: verdict.access, invocation, repairs })
     }
 
-    /// The position in `registry` of the tool that `name` means.
+    /// The tool of `registry` that `name` means.
     #[inline]
-    fn resolve(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
-        registry.position(name).map_or_else(|| self.guess(registry, name, repairs), Ok)
+    fn resolve(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<Named, Answer> {
+        registry.find(name).map_or_else(|| self.guess(registry, name, repairs), Ok)
     }
 
     #[cold]
-    fn guess(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<usize, Answer> {
+    fn guess(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<Named, Answer> {
         let guess = self.settings().rules.repairs.then(|| registry.guess(name)).flatten();
         let position = guess.ok_or_else(|| (Status::UnknownTool, registry.unknown(name).into()))?;
         repairs.push(Repair::new(RepairKind::Name, String::new()));
-        Ok(position)
+        Ok(Named { position, is_exact: false })
     }
 }

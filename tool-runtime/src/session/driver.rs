@@ -54,24 +54,24 @@ impl Session {
         self.start_calls(state, starter);
     }
 
-    fn start_calls<'a>(&'a self, mut state: MutexGuard<'a, State>, starter: &mut Starter) {
-        // Dropped outside the lock, since it may be the last handle of the call that ran before.
-        let mut _ended = None;
-        while let Some(Start { call, job, begun }) = state.next_start(self, starter) {
-            self.leave(state);
-            _ended = None;
+    fn start_calls(&self, mut state: MutexGuard<'_, State>, starter: &mut Starter) {
+        let mut next = state.next_start(self, starter);
+        self.leave(state);
+        while let Some(Start { call, job, begun }) = next {
+            // It outlives the lock, since it may have the last handle of its call.
             let mut runner = Runner::new(call);
-            if runner.start(job, begun).is_pending() {
+            let mut state = if runner.start(job, begun).is_ready() {
+                let mut state = lock(&self.0.state);
+                runner.record(&mut state);
+                state
+            } else {
                 let runtime = starter.runtime.expect("calls start within a runtime");
                 tokio::spawn(Task { runner, runtime, is_new: true });
-                state = lock(&self.0.state);
-            } else {
-                state = lock(&self.0.state);
-                runner.record(&mut state);
-                _ended = Some(runner.call().clone());
-            }
+                lock(&self.0.state)
+            };
+            next = state.next_start(self, starter);
+            self.leave(state);
         }
-        self.leave(state);
     }
 
     /// Cancels all turns of a child session, now and in future.
