@@ -23,7 +23,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Output {
     pub(crate) text: String,
-    pub(crate) images: Vec<Image>,
+    /// Not empty. An output is moved often and seldom has any, so this is one word.
+    images: Option<Arc<Vec<Image>>>,
 }
 
 /// An image in an [`Output`].
@@ -36,13 +37,14 @@ pub struct Image {
 impl Output {
     /// Text without images.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), images: None }
     }
 
     /// Adds an image, given as the bytes of a file of `media_type`, such as `image/png`.
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
-        self.images.push(Image { media_type: media_type.into(), data: data.into().into() });
+        let image = Image { media_type: media_type.into(), data: data.into().into() };
+        Arc::make_mut(self.images.get_or_insert_default()).push(image);
         self
     }
 
@@ -58,13 +60,13 @@ impl Output {
 
     /// The images, in order.
     pub fn images(&self) -> &[Image] {
-        &self.images
+        self.images.as_deref().map_or(&[], Vec::as_slice)
     }
 
     /// Cuts the output to `limit` bytes, its note included. Text comes first, then whole images.
     #[inline]
     pub(crate) fn cap(&mut self, limit: usize) {
-        let size = self.text.len() + self.images.iter().map(|image| image.data.len()).sum::<usize>();
+        let size = self.text.len() + self.images().iter().map(|image| image.data.len()).sum::<usize>();
         if size > limit {
             self.cut(size, limit);
         }
@@ -76,12 +78,13 @@ impl Output {
             let images = if images > 0 { format!(", including {images} image(s)") } else { String::new() };
             format!("\n[{bytes} of {size} bytes left out{images}; the limit is {limit}]")
         };
-        let images = self.images.len();
-        let mut room = limit.saturating_sub(note(size, images).len());
+        let mut images = self.images.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+        let count = images.len();
+        let mut room = limit.saturating_sub(note(size, count).len());
         self.text.truncate(self.text.floor_char_boundary(room));
         room -= self.text.len();
         let mut kept = self.text.len();
-        self.images.retain(|image| {
+        images.retain(|image| {
             let fits = image.data.len() <= room;
             if fits {
                 room -= image.data.len();
@@ -89,7 +92,8 @@ impl Output {
             }
             fits
         });
-        self.text += &note(size - kept, images - self.images.len());
+        self.text += &note(size - kept, count - images.len());
+        self.images = (!images.is_empty()).then(|| Arc::new(images));
         self.text.shrink_to_fit();
     }
 }

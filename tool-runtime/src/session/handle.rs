@@ -80,9 +80,15 @@ pub(super) struct Signals {
     /// Bits that are only ever set. They share a word, so that of two threads that set one each, the
     /// second sees both.
     flags: AtomicU8,
+    rare: OnceLock<Box<Rare>>,
+}
+
+/// What a call that ends at its first poll seldom needs.
+#[derive(Default)]
+struct Rare {
     on_cancel: Notify,
     links: Mutex<Links>,
-    arguments: OnceLock<Box<Value>>,
+    arguments: OnceLock<Value>,
 }
 
 const CANCELLED: u8 = 1;
@@ -114,7 +120,7 @@ impl CallHandle {
 
     /// The validated arguments, after repairs and with the defaults of the tool's parameters.
     pub fn arguments(&self) -> &Value {
-        self.0.signals.arguments.get_or_init(|| Box::new(self.tool().arguments(self.0.call.arguments())))
+        self.rare().arguments.get_or_init(|| self.tool().arguments(self.0.call.arguments()))
     }
 
     /// The call's claims.
@@ -138,7 +144,7 @@ impl CallHandle {
     ///
     /// A cancelled tool has the session's grace period to return, and its result then stands.
     pub async fn cancelled(&self) {
-        let notified = self.0.signals.on_cancel.notified();
+        let notified = self.rare().on_cancel.notified();
         if !self.is_cancelled() {
             notified.await;
         }
@@ -160,7 +166,7 @@ impl CallHandle {
     /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
     /// is cancelled, the child is cancelled and drained.
     pub fn session(&self) -> Session {
-        let mut links = lock(&self.0.signals.links);
+        let mut links = lock(&self.rare().links);
         links.child.get_or_insert_with(|| Session::child_of(self, self.set(HAS_CHILD) & SEALED != 0)).clone()
     }
 
@@ -188,22 +194,26 @@ impl CallHandle {
 
     /// Has a cancel wake the task that runs the call.
     pub(super) fn wake_on_cancel(&self, task: Waker) {
-        let earlier = lock(&self.0.signals.links).task.replace(task);
+        let earlier = lock(&self.rare().links).task.replace(task);
         drop(earlier);
     }
 
     /// Tells the call's code to stop. The caller also [seals](Self::seal) it.
     pub(super) fn signal_cancel(&self) {
         self.set(CANCELLED);
-        let task = lock(&self.0.signals.links).task.take();
+        let task = lock(&self.rare().links).task.take();
         task.into_iter().for_each(Waker::wake);
-        self.0.signals.on_cancel.notify_waiters();
+        self.rare().on_cancel.notify_waiters();
     }
 
     /// Has any future child session start closed, and returns the present one for the caller to close.
     #[inline]
     pub(super) fn seal(&self) -> Option<Session> {
-        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.0.signals.links).child.clone() }
+        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.rare().links).child.clone() }
+    }
+
+    fn rare(&self) -> &Rare {
+        self.0.signals.rare.get_or_init(Box::default)
     }
 
     /// Returns the flags from before.
