@@ -30,24 +30,15 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
 
     /// Does nothing once the turn is gone.
     pub(crate) fn cancel(&mut self, turn: TurnId) {
-        let Some(record) = self.turn(turn).filter(|record| !record.cancelled) else { return };
-        let (tickets, mut freed) = (record.tickets.clone(), Tickets::new());
-        self.turns[turn.slot].cancelled = true;
-        for ticket in tickets {
-            match self.phase(ticket) {
-                None | Some(Phase::Lingering(_)) => {}
-                Some(Phase::Busy(_)) => self.actions.push_back(Action::Interrupt(ticket)),
-                Some(_) => self.withdraw(ticket, Reason::Cancelled, &mut freed),
-            }
-        }
-        self.advance(freed);
+        self.cancel_together([turn]);
     }
 
     /// Cancels all turns, now and in future.
     pub(crate) fn close(&mut self) {
         self.closed = true;
-        let turns = Vec::from_iter(self.turns.iter().map(|(slot, turn)| TurnId { serial: turn.serial, slot }));
-        turns.into_iter().for_each(|turn| self.cancel(turn));
+        self.cancel_together(Vec::from_iter(
+            self.turns.iter().map(|(slot, turn)| TurnId { serial: turn.serial, slot }),
+        ));
     }
 
     /// Nobody will collect the turn's outcomes.

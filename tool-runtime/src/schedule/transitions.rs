@@ -58,6 +58,24 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         }
     }
 
+    /// No call moves on until all of `turns` are cancelled, so none of theirs is freed by the others.
+    pub(super) fn cancel_together(&mut self, turns: impl IntoIterator<Item = TurnId>) {
+        let mut freed = Tickets::new();
+        for turn in turns {
+            let Some(record) = self.turn(turn).filter(|record| !record.cancelled) else { continue };
+            let tickets = record.tickets.clone();
+            self.turns[turn.slot].cancelled = true;
+            for ticket in tickets {
+                match self.phase(ticket) {
+                    None | Some(Phase::Lingering(_)) => {}
+                    Some(Phase::Busy(_)) => self.actions.push_back(Action::Interrupt(ticket)),
+                    Some(_) => self.withdraw(ticket, Reason::Cancelled, &mut freed),
+                }
+            }
+        }
+        self.advance(freed);
+    }
+
     /// Ends a call that neither the approver nor the tool has.
     pub(super) fn withdraw(&mut self, ticket: Ticket, reason: Reason, freed: &mut Tickets) {
         let Call { position, data, .. } = &self.calls[ticket];
