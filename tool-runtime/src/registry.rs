@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt};
+use smol_str::SmolStr;
 
 use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
@@ -43,7 +44,7 @@ pub struct Registry(Arc<Inner>);
 struct Inner {
     tools: Vec<Tool>,
     /// By name and by alias.
-    names: HashMap<String, Named>,
+    names: HashMap<SmolStr, Named>,
     /// How each group is declared to be divided, and the position of a tool that says so.
     divisions: HashMap<&'static str, (Division, usize)>,
 }
@@ -82,16 +83,21 @@ impl Registry {
     }
 
     fn new(mut tools: Vec<Tool>) -> Result<Self, BuildError> {
+        tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
+        tools.iter().try_for_each(Tool::validate)?;
+        Self::index(tools)
+    }
+
+    /// `tools` are sorted, and each is valid.
+    fn index(tools: Vec<Tool>) -> Result<Self, BuildError> {
         if tools.is_empty() {
             return Err(BuildError::EmptyRegistry);
         }
-        tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
-        let mut names = HashMap::default();
+        let mut names = HashMap::with_capacity(tools.len());
         let mut divisions = HashMap::default();
         for (position, tool) in tools.iter().enumerate() {
-            tool.validate()?;
             for name in [tool.name(), &alias(tool.name())] {
-                let earlier = names.insert(name.to_owned(), Named { position, is_exact: name == tool.name() });
+                let earlier = names.insert(SmolStr::new(name), Named { position, is_exact: name == tool.name() });
                 if let Some(other) = earlier.map(|other| other.position).filter(|&other| other != position) {
                     let (first, second) = (tools[other].location.to_string(), tool.location.to_string());
                     return Err(BuildError::DuplicateTool { tool: name.to_owned(), first, second });
@@ -125,7 +131,7 @@ impl Registry {
     ///
     /// If it accepts none.
     pub fn filter(&self, mut keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
-        Self::new(self.iter().filter(|tool| keep(tool)).cloned().collect())
+        Self::index(self.iter().filter(|tool| keep(tool)).cloned().collect())
     }
 
     /// A registry of the named tools.
@@ -134,11 +140,14 @@ impl Registry {
     ///
     /// If a name is not in this registry, or there are no names.
     pub fn select(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, BuildError> {
-        let find = |name: &str| {
-            self.get(name).map(Tool::name).ok_or_else(|| BuildError::UnknownTool { tool: name.to_owned() })
-        };
-        let names = names.into_iter().map(|name| find(name.as_ref())).collect::<Result<HashSet<_>, _>>()?;
-        self.filter(|tool| names.contains(tool.name()))
+        let mut chosen = vec![false; self.0.tools.len()];
+        for name in names {
+            let named =
+                self.find(name.as_ref()).ok_or_else(|| BuildError::UnknownTool { tool: name.as_ref().into() })?;
+            chosen[named.position] = true;
+        }
+        let mut chosen = chosen.into_iter();
+        self.filter(|_| chosen.next() == Some(true))
     }
 
     #[inline]
