@@ -80,31 +80,26 @@ pub(super) struct Signals {
     /// Bits that are only ever set. They share a word, so that of two threads that set one each, the
     /// second sees both.
     flags: AtomicU8,
+    /// The task that runs the call, once it has suspended.
+    task: Mutex<Option<Waker>>,
     rare: OnceLock<Box<Rare>>,
 }
 
-/// What a call that ends at its first poll seldom needs.
+/// What most calls never need.
 #[derive(Default)]
 struct Rare {
     on_cancel: Notify,
-    links: Mutex<Links>,
+    child: Mutex<Option<Session>>,
     arguments: OnceLock<Value>,
 }
 
 const CANCELLED: u8 = 1;
 /// The tool has returned or was cancelled, so its child session runs nothing more.
 const SEALED: u8 = 2;
-/// [`Links::child`] is set, or will be before its lock is released.
+/// [`Rare::child`] is set, or will be before its lock is released.
 const HAS_CHILD: u8 = 4;
 /// Its effect is unknown, whatever its status.
 const IN_DOUBT: u8 = 8;
-
-/// Whom a cancel must reach.
-#[derive(Default)]
-struct Links {
-    task: Option<Waker>,
-    child: Option<Session>,
-}
 
 impl CallHandle {
     /// The id that the model gave the call.
@@ -166,8 +161,8 @@ impl CallHandle {
     /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
     /// is cancelled, the child is cancelled and drained.
     pub fn session(&self) -> Session {
-        let mut links = lock(&self.rare().links);
-        links.child.get_or_insert_with(|| Session::child_of(self, self.set(HAS_CHILD) & SEALED != 0)).clone()
+        let mut child = lock(&self.rare().child);
+        child.get_or_insert_with(|| Session::child_of(self, self.set(HAS_CHILD) & SEALED != 0)).clone()
     }
 
     #[inline]
@@ -194,14 +189,14 @@ impl CallHandle {
 
     /// Has a cancel wake the task that runs the call.
     pub(super) fn wake_on_cancel(&self, task: Waker) {
-        let earlier = lock(&self.rare().links).task.replace(task);
+        let earlier = lock(&self.0.signals.task).replace(task);
         drop(earlier);
     }
 
     /// Tells the call's code to stop. The caller also [seals](Self::seal) it.
     pub(super) fn signal_cancel(&self) {
         self.set(CANCELLED);
-        let task = lock(&self.rare().links).task.take();
+        let task = lock(&self.0.signals.task).take();
         task.into_iter().for_each(Waker::wake);
         self.rare().on_cancel.notify_waiters();
     }
@@ -209,7 +204,7 @@ impl CallHandle {
     /// Has any future child session start closed, and returns the present one for the caller to close.
     #[inline]
     pub(super) fn seal(&self) -> Option<Session> {
-        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.rare().links).child.clone() }
+        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.rare().child).clone() }
     }
 
     fn rare(&self) -> &Rare {
