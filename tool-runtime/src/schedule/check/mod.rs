@@ -99,7 +99,7 @@ fn every_interleaving_of_four_calls_keeps_the_rules() {
         Bound { threads: true, ..PLAIN },
         Bound { claims: WIDE, ..PLAIN },
         Bound { turns: 1, approval: true, streaming: true, threads: true, ..PLAIN },
-        Bound { claims: FEW, approval: true, streaming: true, ..PLAIN },
+        Bound { calls: 3, claims: FEW, approval: true, streaming: true, threads: true, ..PLAIN },
         Bound { claims: CONTEXTS, streaming: true, ..PLAIN },
     ]);
 }
