@@ -85,11 +85,14 @@ struct Keys<'a, 'de> {
     at: At<'a>,
     /// Those that the shape names, as bits.
     named: u64,
-    /// The latest of the others, and the rest. Where there is a trail, the shape names none.
-    others: Option<Box<(Cow<'de, str>, BTreeSet<Cow<'de, str>>)>>,
+    /// Where there is a trail, the shape names none.
+    others: Option<Box<Others<'de>>>,
     /// That of the value that comes next.
     shape: &'a Shape,
 }
+
+/// The latest of the keys that a shape does not name, and the rest of them.
+type Others<'de> = (Cow<'de, str>, BTreeSet<Cow<'de, str>>);
 
 impl Drop for Keys<'_, '_> {
     #[inline]
