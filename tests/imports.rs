@@ -9,14 +9,17 @@ use regex::Regex;
 const RUNTIME: &str = "tool-runtime/src";
 
 /// A module may import those before it.
-const FLOORS: [&str; 16] = [
+const FLOORS: [&str; 19] = [
     "contain",
+    "terminal",
     "error",
+    "alias",
+    "json",
+    "surrogates",
     "secrets",
     "order",
     "arguments",
     "call",
-    "terminal",
     "schedule",
     "tool",
     "registry",

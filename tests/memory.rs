@@ -1,9 +1,9 @@
 //! What a session holds on to. It has a binary of its own, because it counts allocations.
 
 use allocation_counter::measure;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
-use tool_runtime::{Call, CallHandle, Registry, Session, Status, tool};
+use tool_runtime::{Call, CallHandle, Registry, Session, Status, Tool, tool};
 
 /// Write one key.
 #[tool(group = "store", key = key)]
@@ -140,4 +140,20 @@ fn valid_arguments_are_read_without_building_a_value() {
     let words = Call::new("", "labelled", json!({ "label": "a", "words": vec!["w"; 10_000] }).to_string());
     run(words.clone());
     assert!(run(words).count_total < 11_000);
+}
+
+#[test]
+fn the_first_repair_takes_memory_in_proportion_to_a_recursive_schema() {
+    let runtime = setup().0;
+    let held = |types: usize| {
+        let next = |n: usize| json!({ "$ref": format!("#/$defs/t{}", n % types) });
+        let of = |n| json!({ "type": "object", "properties": { "size": { "type": "integer" }, "a": next(n + 1), "b": next(n * 7) } });
+        let schema = json!({ "properties": { "root": next(0) }, "$defs": Value::from_iter((0..types).map(|n| (format!("t{n}"), of(n)))) });
+        let tool = Tool::dynamic("tree", "Take a tree.", schema, async |_| Ok::<_, String>(())).unwrap();
+        let session = Session::builder(&Registry::builder().tool(tool).build().unwrap()).build().unwrap();
+        let call = Call::new("", "tree", r#"{"root":{"a":{"size":"1"}}}"#);
+        measure(|| assert_eq!(runtime.block_on(session.run([call]))[0].repairs().len(), 1)).bytes_current
+    };
+    let (small, large) = (held(30), held(300));
+    assert!(large < 12 * small && large < 8 << 20, "{small} and {large} bytes");
 }

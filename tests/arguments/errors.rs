@@ -1,7 +1,8 @@
 //! What a model is told about a call that is refused.
 
 use serde_json::json;
-use tool_runtime::{Session, Status};
+use tool_runtime::llm::Conversation;
+use tool_runtime::{Claim, Session, Status};
 
 use crate::support::*;
 
@@ -51,7 +52,7 @@ fn each_kind_of_constraint_is_enforced_and_worded() {
     let cases = [
         ("find", r#"{"query":"x","limit":1000}"#),
         ("find", r#"{"query":"x","order":"dsc"}"#),
-        ("find", r#"{"query":7,"tags":"a"}"#),
+        ("find", r#"{"query":7.5,"tags":"a"}"#),
         ("find", r#"[1]"#),
         ("mail", r#"{"to":"nobody","code":"abc","pair":[1,"ab"]}"#),
         ("apply", r#"{"op":{"op":"Get"}}"#),
@@ -61,7 +62,7 @@ fn each_kind_of_constraint_is_enforced_and_worded() {
     ];
     let expected = r#"- `limit`: expected an integer from 1 to 100, got 1000
 - `order`: expected one of "asc", "desc", null, got "dsc"; did you mean `desc`?
-- `query`: expected a string, got 7
+- `query`: expected a string, got 7.5
 - `tags`: expected an array or null, got "a"
 - expected a JSON object of named arguments, got [1]
 - `code`: expected a string matching "^[A-Z]+$", got "abc"
@@ -90,7 +91,7 @@ fn the_text_stays_under_four_kibibytes() {
     let outcomes = [
         run("find", &json!({ "query": "x", "limit": long }).to_string()),
         run("find", &json!(keys).to_string()),
-        run("find", &json!({ "query": "x", "tags": vec![1; 50_000] }).to_string()),
+        run("find", &json!({ "query": "x", "tags": vec![true; 50_000] }).to_string()),
         run("find", &long),
         run(&long, "{}"),
     ];
@@ -153,4 +154,24 @@ fn a_schema_that_cannot_be_enforced_is_an_error_at_declaration_and_never_a_fetch
     }
     assert!(listener.accept().is_err());
     assert!(echo(" ", json!({})).is_err());
+}
+
+#[test]
+fn foreign_text_reaches_a_terminal_as_text() {
+    let odd = "a\u{1b}[2J\u{9b}\u{202e}b";
+    let schema = json!({ "properties": { odd: { "type": odd } } });
+    let shown = [
+        run("find", &json!({ "query": "x", "limit": odd, odd: 1 }).to_string()).text().to_owned(),
+        run("find", odd).text().to_owned(),
+        echo(odd, schema).unwrap_err().to_string(),
+        REGISTRY.select([odd]).unwrap_err().to_string(),
+        tool_runtime::Access::from([Claim::write(odd).key(odd), Claim::read("fs").path(odd)]).to_string(),
+        serde_json::from_value::<Conversation>(json!({ "version": 1, "messages": [{ "role": odd }] }))
+            .unwrap_err()
+            .to_string(),
+    ];
+    for text in shown {
+        assert!(text.contains("202e") && !text.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{text:?}");
+    }
+    assert!(refusal("find", r#"{"query":"x","limit":"हिन्दी"}"#).ends_with("got \"हिन्दी\""));
 }

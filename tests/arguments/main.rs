@@ -4,6 +4,7 @@
 mod data;
 mod dialects;
 mod errors;
+mod one_value;
 mod property;
 mod public;
 mod repairs;

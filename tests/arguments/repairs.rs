@@ -186,3 +186,36 @@ fn a_dynamic_tool_is_repaired_through_references_and_gets_its_values_unchanged()
     let text = |arguments| run_in(Session::builder(&registry), "count", arguments).text().to_owned();
     assert_eq!([text(r#"{"n":"5","other":"5"}"#), text(r#"{"n":5.0}"#)], [r#"{"n":5,"other":"5"}"#, r#"{"n":5.0}"#]);
 }
+
+#[test]
+fn an_integer_is_taken_for_a_string_digit_for_digit_and_no_other_number_is() {
+    for digits in ["4", "-17", "18446744073709551615", "123456789012345678901234567890"] {
+        let outcome = run("get", &format!(r#"{{"key":{digits}}}"#));
+        assert_eq!(
+            (outcome.text(), outcome.repairs()[0].kind()),
+            (&*json!({ "key": digits }).to_string(), RepairKind::Quoted)
+        );
+    }
+    for number in ["4.10", "4.0", "1e3", "-0", "1e30"] {
+        assert!(
+            refusal("get", &format!(r#"{{"key":{number}}}"#)).starts_with("- `key`: expected a string"),
+            "{number}"
+        );
+    }
+    let alike = r#"{"key":123456789012345678901234567890,"value":123456789012345678901234567891}"#;
+    assert!(refusal("put", alike).starts_with("- `key`: expected a string"));
+    let either = only(
+        echo("either", json!({ "properties": { "n": { "type": ["integer", "string"], "maximum": 5 } } })).unwrap(),
+    );
+    assert_eq!(run_in(tool_runtime::Session::builder(&either), "either", r#"{"n":6}"#).status(), Status::Invalid);
+}
+
+#[test]
+fn a_call_may_need_ten_thousand_repairs_and_no_more() {
+    let quoted = |count| json!({ "query": "x", "tags": vec![1; count] }).to_string();
+    assert_eq!(run("find", &quoted(10_000)).repairs().len(), 10_000);
+    assert!(
+        refusal("find", &quoted(10_001))
+            .starts_with("- over 10000 values need a repair, such as: read an integer as a string")
+    );
+}

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{ReturnType, Signature};
+use syn::{Expr, ReturnType, Signature};
 
 use crate::check::Tool;
 use crate::options::as_string;
@@ -80,6 +80,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Whether the default may differ from call to call, so that the schema cannot show what a call got.
+    fn default_varies(&self) -> bool {
+        self.argument.default.as_ref().is_some_and(|default| !matches!(default, Fallback::Value(Expr::Lit(_))))
+    }
+
     /// The function that gives the default, and its name.
     fn default(&self) -> Option<(TokenStream, Ident)> {
         let Self { ident, cfgs, owned, private, argument } = self;
@@ -126,17 +131,30 @@ pub(crate) fn expand(
     let members = fields.iter().map(|Field { ident, cfgs, owned, .. }| quote!(#cfgs #ident: #owned));
     let defaults = fields.iter().filter_map(Field::default).map(|(function, _)| function);
     let read = read(&fields, names);
-    let classify = (!rules.is_empty()).then(|| classify(tool, names, &rules));
+    let classify = (!rules.is_empty()).then(|| classify(tool, names, noted(&fields), &rules));
     let start = start(tool, names, callee, signature);
+    let noted = noted(&fields).into_iter();
+    let has_expressions = classify.is_some() || noted.len() > 0;
+    let (member, taken) = (noted.clone(), noted);
     quote! {
-        struct __ToolArguments { #(#members),* }
+        struct __ToolArguments { #(#members,)* #(#member: #private::Defaults)* }
         #(#defaults)*
-        impl #private::Arguments for __ToolArguments { #read #classify #start }
+        impl #private::Arguments for __ToolArguments {
+            const HAS_EXPRESSIONS: ::core::primitive::bool = #has_expressions;
+            #(fn take_defaults(&mut self) -> #private::Defaults { ::core::mem::take(&mut self.#taken) })*
+            #read #classify #start
+        }
     }
 }
 
+/// The member that notes the defaults which a call got, if the struct needs one.
+fn noted(fields: &[Field<'_>]) -> Option<Ident> {
+    fields.iter().any(Field::default_varies).then(|| local("defaults"))
+}
+
 fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
-    let [map, key, rest, source] = ["map", "key", "rest", "source"].map(local);
+    let [map, key, rest, source, taken] = ["map", "key", "rest", "source", "taken"].map(local);
+    let noted = noted(fields);
     let (mut slots, mut arms, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for field @ Field { ident, cfgs, owned, argument, .. } in fields {
         let (name, [flattened, read, or_absent]) =
@@ -161,10 +179,18 @@ fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
         arms.push(quote!(#cfgs #name => #ident = #private::Some(#value),));
         let given = if argument.deserialize_with.is_none() { quote!(#or_absent(#ident)) } else { quote!(#ident) };
         values.push(match field.default() {
+            Some((_, default)) if field.default_varies() => quote!(#cfgs #ident: #ident.unwrap_or_else(|| {
+                let #taken = #default();
+                #noted.note(#name, #private::probe(&#taken).default_json(&#taken));
+                #taken
+            })),
             Some((_, default)) => quote!(#cfgs #ident: #ident.unwrap_or_else(#default)),
             None => quote!(#cfgs #ident: #private::required::<_, __ToolMap::Error>(#given, #name)?),
         });
     }
+    slots.extend(
+        noted.iter().map(|noted| quote!(let mut #noted = <#private::Defaults as #private::Default>::default();)),
+    );
     let flattens = fields.iter().any(|field| field.argument.flatten.is_some());
     slots.extend(flattens.then(|| quote!(let mut #rest = <#private::Rest as #private::Default>::default();)));
     let other = if flattens { quote!(#rest.keep(&#key, &mut #map)?) } else { quote!(#private::skip(&mut #map)?) };
@@ -174,14 +200,14 @@ fn read(fields: &[Field<'_>], Names { private, .. }: &Names) -> TokenStream {
             while let #private::Some(#key) = #private::next_key(&mut #map)? {
                 match &*#key { #(#arms)* _ => #other }
             }
-            #private::Ok(Self { #(#values),* })
+            #private::Ok(Self { #(#values,)* #noted })
         }
     }
 }
 
 /// Takes the arguments apart, so that `rules` see each with its declared type, and puts them
 /// together again, so that `rules` cannot move one.
-fn classify(tool: &Tool, names: &Names, rules: &TokenStream) -> TokenStream {
+fn classify(tool: &Tool, names: &Names, noted: Option<Ident>, rules: &TokenStream) -> TokenStream {
     let Names { private, verdict, .. } = names;
     let state = local("state");
     let (mut apart, mut bindings, mut together) = (Vec::new(), Vec::new(), Vec::new());
@@ -214,12 +240,11 @@ fn classify(tool: &Tool, names: &Names, rules: &TokenStream) -> TokenStream {
         bindings.extend(name.map(|name| quote!(#cfgs let #name = #value; #cfgs let _ = &#name;)));
     }
     quote! {
-        const HAS_EXPRESSIONS: ::core::primitive::bool = true;
         fn classify(self, #state: &#private::State, #verdict: &mut #private::Verdict) -> Self {
-            let Self { #(#apart),* } = self;
+            let Self { #(#apart,)* #noted } = self;
             #(#bindings)*
             #rules
-            Self { #(#together),* }
+            Self { #(#together,)* #noted }
         }
     }
 }
@@ -300,7 +325,7 @@ fn describe(field: &Field<'_>, names: &Names) -> TokenStream {
     let (property, [described, value]) = (property(field, names), ["property", "value"].map(local));
     let default = match field.default() {
         Some((_, default)) => {
-            quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(#value)) })
+            quote!({ let #value = #default(); #private::Some(#private::probe(&#value).default_json(&#value)) })
         }
         None => quote!(#private::None),
     };
@@ -308,7 +333,9 @@ fn describe(field: &Field<'_>, names: &Names) -> TokenStream {
         Some(_) => quote!(flatten(#name, #described)),
         None => quote!(parameter(#name, &[#(#docs),*], #described, #default)),
     };
-    quote!({ let #described = #property; #declaration.#added })
+    let is_custom = field.argument.default.is_some() && field.argument.deserialize_with.is_some();
+    let custom = is_custom.then(|| quote!(#declaration.custom_default(#name);));
+    quote!({ let #described = #property; #custom #declaration.#added })
 }
 
 /// An expression of type `Property`. Attributes go on the field of a struct, for schemars to read.

@@ -1,5 +1,7 @@
 //! What can go wrong while tools, a registry or a session are being set up.
 
+use crate::terminal::escaped;
+
 const LINKING: &str = "a crate's tools are collected only if the program names that crate, so \
                        if they are in another crate, add `use that_crate as _;`";
 
@@ -11,7 +13,7 @@ const LINKING: &str = "a crate's tools are collected only if the program names t
 #[non_exhaustive]
 pub enum BuildError {
     /// A tool's name or schema cannot be used.
-    #[error("the tool `{}` cannot be used: {reason}", tool.escape_debug())]
+    #[error("the tool `{}` cannot be used: {}", escaped(tool, ""), escaped(reason, ""))]
     #[non_exhaustive]
     InvalidTool {
         /// Its name.
@@ -20,7 +22,7 @@ pub enum BuildError {
         reason: String,
     },
     /// Two tools have one name.
-    #[error("two tools are named `{}`: one at {first} and one at {second}", tool.escape_debug())]
+    #[error("two tools are named `{}`: one at {first} and one at {second}", escaped(tool, ""))]
     #[non_exhaustive]
     DuplicateTool {
         /// The name.
@@ -31,7 +33,7 @@ pub enum BuildError {
         second: String,
     },
     /// A tool was asked for by a name that none has.
-    #[error("there is no tool named `{tool}`; {LINKING}")]
+    #[error("there is no tool named `{}`; {LINKING}", escaped(tool, ""))]
     #[non_exhaustive]
     UnknownTool {
         /// The name.
@@ -65,14 +67,14 @@ pub enum BuildError {
         by_path: String,
     },
     /// Tools need state, a context or an approver that the session was not given.
-    #[error("the session lacks what its tools need: {}", needs.join("; "))]
+    #[error("the session lacks what its tools need: {}", escaped(&needs.join("; "), ""))]
     #[non_exhaustive]
     Missing {
         /// One phrase for each need, with the tools that have it.
         needs: Vec<String>,
     },
     /// A setting of a session is out of range.
-    #[error("`{setting}` {reason}")]
+    #[error("`{setting}` {}", escaped(reason, ""))]
     #[non_exhaustive]
     InvalidSetting {
         /// The builder's method.

@@ -37,10 +37,12 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod alias;
 mod arguments;
 mod call;
 mod contain;
 mod error;
+mod json;
 pub mod llm;
 #[cfg(feature = "mcp")]
 pub mod mcp;
@@ -50,6 +52,7 @@ mod schedule;
 #[cfg(any(feature = "http", feature = "mcp"))]
 mod secrets;
 mod session;
+mod surrogates;
 mod terminal;
 #[cfg(feature = "testing")]
 pub mod testing;

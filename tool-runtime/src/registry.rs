@@ -6,10 +6,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 use smol_str::SmolStr;
 
+use crate::alias::alias;
 use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
 use crate::order::Division;
-use crate::tool::{Group, Tool, alias};
+use crate::tool::{Group, Tool};
 
 /// What `#[tool]` submits to `inventory`.
 #[derive(Debug)]

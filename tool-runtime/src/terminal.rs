@@ -1,10 +1,22 @@
 //! Text from a model or a user, made fit to be shown to a person.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::call::Call;
+/// `text` with escapes for all that could move a cursor or reorder text, apart from what `keep` has.
+pub(crate) fn escaped<'a>(text: &'a str, keep: &str) -> Cow<'a, str> {
+    let acts = |c: char| {
+        (c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
+            && !keep.contains(c)
+    };
+    match text.contains(acts) {
+        true => text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect(),
+        false => text.into(),
+    }
+}
 
 /// One line of at most `columns`, with escapes for all that could move a cursor or reorder text.
 pub(crate) fn plain(text: &str, columns: usize) -> String {
@@ -30,8 +42,8 @@ pub(crate) fn cut(text: impl Iterator<Item = char>, columns: usize) -> String {
 }
 
 /// A call's name and the start of its arguments.
-pub(crate) fn label(call: &Call, columns: usize) -> String {
-    cut(format!("{} {}", plain(call.name(), columns), plain(call.arguments(), columns)).chars(), columns)
+pub(crate) fn label(name: &str, arguments: &str, columns: usize) -> String {
+    cut(format!("{} {}", plain(name, columns), plain(arguments, columns)).chars(), columns)
 }
 
 /// Writes rows in aligned columns.

@@ -119,9 +119,8 @@ fn explain_object(here: &Place<'_>, object: &Map<String, Value>, path: &Path<'_>
 fn unknown_field(here: &Place<'_>, key: &str, path: &Path<'_>, with_list: bool) -> String {
     let properties = here.parts.iter().flat_map(|part| members(part, "properties"));
     let mut valid: Vec<_> = properties.filter(|(_, schema)| **schema != false).map(|(name, _)| name.as_str()).collect();
-    if matches!(path, Path::Root) {
-        let declared = here.schema().parameters();
-        valid.sort_by_key(|name| declared.iter().position(|other| other == name).unwrap_or(usize::MAX));
+    if let Some(declared) = here.schema().declared().filter(|_| matches!(path, Path::Root)) {
+        valid.sort_by_key(|name| declared.parameters.iter().position(|other| other == name).unwrap_or(usize::MAX));
     }
     let mut line = format!("unknown field `{}`", path.key(key).render());
     let suggestion = nearest(key, valid.iter().copied());

@@ -10,13 +10,21 @@ use super::wording::Path;
 
 /// Repairs what is invalid in `value`, as far as it can be. Valid parts are never touched.
 pub(super) fn mend(place: &Place<'_>, value: &mut Value, path: &Path<'_>, reader: &mut Reader) {
-    if place.accepts(value) {
+    if reader.is_spent() || place.accepts(value) {
         return;
     }
     if let Value::String(text) = value {
         if let Some(meant) = variant(place, text, path, reader).or_else(|| unquote(place, text, path, reader)) {
             *value = meant;
             mend(place, value, path, reader);
+        }
+        return;
+    }
+    if let Value::Number(number) = value {
+        let digits = reader.numbers.digits(number).filter(|_| !place.types().meets(Types::NUMBER)).map(Value::from);
+        if let Some(digits) = digits.filter(|digits| place.accepts(digits)) {
+            reader.record(RepairKind::Quoted, path);
+            *value = digits;
         }
         return;
     }

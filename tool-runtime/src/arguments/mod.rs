@@ -2,33 +2,40 @@
 //!
 //! Valid text is read once, under a [`guard`] that can accept but never has the last word on a
 //! refusal. Everything else goes the slow way: [`text`] makes a `Value` of it, [`mend`] repairs
-//! what has one reading, `jsonschema` gives the verdict, and [`explain`] words it.
+//! what has one reading, [`aliases`] restores names, `jsonschema` gives the verdict, and [`explain`] words it.
 
+mod aliases;
+mod defaults;
 mod describe;
 mod explain;
 mod guard;
 mod key;
+mod keywords;
 mod mend;
 mod nesting;
 mod numbers;
+mod parts;
 mod place;
 mod repair;
 mod schema;
 mod shape;
 mod text;
 mod tidy;
+mod tolerate;
 mod types;
 mod wording;
 
-use serde_json::Value;
-
+pub use defaults::Defaults;
+pub(crate) use defaults::with_defaults;
 pub(crate) use guard::Source;
 pub(crate) use key::Key;
-pub(crate) use nesting::Nesting;
+pub(crate) use keywords::{children, in_place, pointed_at, subschemas, walk};
+pub(crate) use nesting::{Nesting, is_deeper};
 pub use repair::{Repair, RepairKind};
-pub(crate) use schema::{Schema, subschemas};
+pub(crate) use schema::{Declared, Schema};
 pub(crate) use text::CUT_OFF;
 pub(crate) use tidy::{append_description, tidy};
+pub(crate) use tolerate::tolerate;
 pub(crate) use wording::{clip, list, nearest, quote};
 
 use explain::Problems;
@@ -75,6 +82,7 @@ pub(crate) fn accept<T>(
             rules.max_bytes
         ));
     }
+    let rules = Rules { max_depth: rules.max_depth.min(schema.deepest()), ..rules };
     match accept_quickly(schema, text, rules, parse) {
         Some(value) => Ok(value),
         None => accept_slowly(schema, text, rules, repairs, parse),
@@ -102,14 +110,19 @@ fn accept_slowly<T>(
     let mut reader = text::Reader::new(rules);
     let mut value = reader.arguments(text).map_err(|problem| format!("- {problem}"))?;
     let root = Place::root(schema);
+    let mut changed = aliases::restore_parameters(schema, &mut value)?;
     if rules.repairs {
         mend::mend(&root, &mut value, &Path::Root, &mut reader);
     }
+    reader.check_count()?;
     let mut problems = Problems::default();
-    let retyped = reader.numbers.settle(&root, &mut value, &mut problems);
+    changed |= reader.numbers.settle(&root, &mut value, &mut problems);
+    if schema.declared().is_some() {
+        changed |= aliases::restore_fields(&root, &mut value, |text| guard::probe(text, parse))?;
+    }
     explain::explain(&root, &value, &Path::Root, &mut problems);
     problems.into_result()?;
-    if retyped || !reader.repairs.is_empty() {
+    if changed || !reader.repairs.is_empty() {
         *text = value.to_string();
     }
     drop(value);
@@ -117,9 +130,9 @@ fn accept_slowly<T>(
     guard::read(text, parse).map_err(|fault| format!("- {}", fault.describe()))
 }
 
-/// The JSON object that `text` stands for, if any, and whether reading it took a repair.
-pub(crate) fn object(text: &str) -> Option<(Value, bool)> {
+/// The text of the JSON object that `text` stands for, if any, as nearly as it was written as can be.
+pub(crate) fn object(text: &str) -> Option<String> {
     let mut reader = text::Reader::new(Rules { max_depth: Rules::DEEPEST, ..Rules::default() });
-    let value = reader.arguments(text).ok()?;
-    Some((value, !reader.repairs.is_empty()))
+    reader.arguments(text).ok()?;
+    Some(if reader.repairs.is_empty() { text.to_owned() } else { reader.latest })
 }

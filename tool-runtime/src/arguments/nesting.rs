@@ -1,7 +1,7 @@
 //! Follows the brackets and strings of JSON text without parsing it.
 
 /// Whether arrays and objects nest more than `limit` deep. Stops as soon as they do.
-pub(super) fn is_deeper(text: &str, limit: usize) -> bool {
+pub(crate) fn is_deeper(text: &str, limit: usize) -> bool {
     // Counting brackets is several times as fast as following strings, and mostly enough.
     let mut brackets = 0;
     let many = text.as_bytes().chunks(128).any(|chunk| {

@@ -1,12 +1,13 @@
 //! Lets `5.0` reach an integer, and keeps a number that was rounded on its way in from doing so.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Number, Value};
 
 use super::explain::Problems;
 use super::nesting::Nesting;
 use super::place::Place;
+use super::shape::EXACT;
 use super::types::Types;
 use super::wording::Path;
 
@@ -16,6 +17,8 @@ pub(super) struct Numbers {
     any_whole: bool,
     /// The bits of the floats that are whole but differ from what was written.
     rounded: HashSet<u64>,
+    /// By the bits of a whole float, the integer past 64 bits that was written, if nothing else has those bits.
+    long: HashMap<u64, Option<String>>,
 }
 
 impl Numbers {
@@ -42,11 +45,20 @@ impl Numbers {
         }
         if let Some(float) = written.parse::<f64>().ok().filter(|float| float.fract() == 0.0) {
             self.any_whole = true;
+            let long = Some(written.to_owned()).filter(|_| float.abs() > EXACT && !written.contains(['.', 'e', 'E']));
+            if *self.long.entry(float.to_bits()).or_insert_with(|| long.clone()) != long {
+                self.long.insert(float.to_bits(), None);
+            }
             // Both are within a rounding error of each other, so equal digits mean equal numbers.
             if digits(written) != digits(&format!("{float:.0}")) {
                 self.rounded.insert(float.to_bits());
             }
         }
+    }
+
+    /// The text of a number that was written as an integer.
+    pub(super) fn digits(&self, number: &Number) -> Option<String> {
+        if number.is_f64() { self.long.get(&number.as_f64()?.to_bits())?.clone() } else { Some(number.to_string()) }
     }
 
     /// Visits each whole float where the schema wants an integer. Returns whether any was
@@ -73,7 +85,7 @@ impl Numbers {
             });
             return false;
         }
-        let integer = Number::from_i128(float as i128).filter(|_| place.schema().is_declared());
+        let integer = Number::from_i128(float as i128).filter(|_| place.schema().declared().is_some());
         integer.map(|integer| *value = Value::Number(integer)).is_some()
     }
 }

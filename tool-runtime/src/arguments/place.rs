@@ -4,12 +4,13 @@
 //! of every branch would be exponential. It only locates: verdicts come from the validator.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ops::BitOr;
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet, HashSetExt};
 use serde_json::{Map, Value, json};
 
+use super::keywords::address;
 use super::schema::Schema;
 use super::types::Types;
 use super::wording::Path;
@@ -18,8 +19,16 @@ use super::wording::Path;
 pub(super) struct Place<'s> {
     schema: &'s Schema,
     pub(super) parts: Vec<&'s Value>,
-    /// The keys of `patternProperties`, compiled once for the whole walk.
-    patterns: Rc<RefCell<HashMap<&'s str, Option<jsonschema::Validator>>>>,
+    known: Rc<Known<'s>>,
+}
+
+/// What is worked out once for the whole walk.
+#[derive(Default)]
+struct Known<'s> {
+    /// The keys of `patternProperties`.
+    patterns: RefCell<HashMap<&'s str, Option<jsonschema::Validator>>>,
+    /// By the address of a part. While they are being worked out there are none, which ends a ring.
+    types: RefCell<HashMap<usize, Types>>,
 }
 
 /// The items of an array-valued keyword.
@@ -43,7 +52,7 @@ fn unions(part: &Value) -> impl Iterator<Item = &[Value]> {
 
 impl<'s> Place<'s> {
     pub(super) fn root(schema: &'s Schema) -> Self {
-        Self { schema, parts: vec![schema.document()], patterns: Rc::default() }
+        Self { schema, parts: vec![schema.document()], known: Rc::default() }
     }
 
     pub(super) fn schema(&self) -> &'s Schema {
@@ -51,7 +60,7 @@ impl<'s> Place<'s> {
     }
 
     pub(super) fn with(&self, parts: Vec<&'s Value>) -> Self {
-        Self { schema: self.schema, parts, patterns: self.patterns.clone() }
+        Self { schema: self.schema, parts, known: self.known.clone() }
     }
 
     pub(super) fn accepts(&self, value: &Value) -> bool {
@@ -60,32 +69,34 @@ impl<'s> Place<'s> {
 
     /// The types that a valid value can have.
     pub(super) fn types(&self) -> Types {
-        self.parts.iter().fold(Types::ALL, |all, part| all & self.types_of(part, &mut Vec::new()))
+        self.parts.iter().fold(Types::ALL, |all, part| all & self.types_of(part))
     }
 
-    fn types_of(&self, part: &'s Value, open: &mut Vec<&'s Value>) -> Types {
-        if part == false || open.iter().any(|other| std::ptr::eq(*other, part)) {
-            return Types::NONE;
+    fn types_of(&self, part: &'s Value) -> Types {
+        if let Some(known) =
+            self.known.types.borrow().get(&address(part)).copied().or((part == false).then_some(Types::NONE))
+        {
+            return known;
         }
-        open.push(part);
+        self.known.types.borrow_mut().insert(address(part), Types::NONE);
         let mut types = part.get("type").map_or(Types::ALL, Types::named);
         types = types & constants(part).map(Types::of).reduce(Types::bitor).unwrap_or(Types::ALL);
         for other in items(part, "allOf").iter().chain(self.schema.target(part)) {
-            types = types & self.types_of(other, open);
+            types = types & self.types_of(other);
         }
         for branches in unions(part) {
-            types = types & branches.iter().fold(Types::NONE, |any, branch| any | self.types_of(branch, open));
+            types = types & branches.iter().fold(Types::NONE, |any, branch| any | self.types_of(branch));
         }
-        open.pop();
+        self.known.types.borrow_mut().insert(address(part), types);
         types
     }
 
     /// Adds what `$ref` and `allOf` bring in, and whatever else `more` names for a part.
     fn expand(&self, mut more: impl FnMut(&'s Value, &mut Vec<&'s Value>)) -> Self {
-        let mut parts: Vec<&Value> = Vec::new();
+        let (mut parts, mut seen) = (Vec::new(), HashSet::new());
         let mut pending: Vec<_> = self.parts.iter().rev().copied().collect();
         while let Some(part) = pending.pop() {
-            if !parts.iter().any(|other| std::ptr::eq(*other, part)) {
+            if seen.insert(address(part)) {
                 parts.push(part);
                 let known = pending.len();
                 pending.extend(items(part, "allOf").iter().chain(self.schema.target(part)));
@@ -207,7 +218,7 @@ impl<'s> Place<'s> {
     }
 
     fn matches(&self, pattern: &'s str, key: &str) -> bool {
-        let mut patterns = self.patterns.borrow_mut();
+        let mut patterns = self.known.patterns.borrow_mut();
         let compile = || jsonschema::options().offline().build(&json!({ "pattern": pattern })).ok();
         patterns.entry(pattern).or_insert_with(compile).as_ref().is_some_and(|v| v.is_valid(&key.into()))
     }

@@ -31,6 +31,8 @@ pub enum RepairKind {
     Null,
     /// Took a string for the one variant that differs from it only in case.
     Case,
+    /// Took the digits of an integer for a string, where no number is valid.
+    Quoted,
 }
 
 impl Repair {
@@ -61,6 +63,7 @@ impl fmt::Display for Repair {
             RepairKind::Unquoted => "read the JSON in a string",
             RepairKind::Null => "read null as absent",
             RepairKind::Case => "corrected the case of a variant",
+            RepairKind::Quoted => "read an integer as a string",
         })?;
         if self.path.is_empty() { Ok(()) } else { write!(f, " at `{}`", self.path) }
     }

@@ -14,20 +14,35 @@ use super::{Rules, guard};
 /// What the model is told about arguments that end early. They are never completed.
 pub(crate) const CUT_OFF: &str = "the arguments were cut off before their end; send a smaller call";
 
+/// How many repairs one call may need.
+const MAX_REPAIRS: usize = 10_000;
+
 /// Reads the JSON of one call, and keeps what it learns on the way.
 pub(super) struct Reader {
     rules: Rules,
     pub(super) repairs: Vec<Repair>,
     pub(super) numbers: Numbers,
+    /// The JSON of the latest value that was read with repairs allowed.
+    pub(super) latest: String,
 }
 
 impl Reader {
     pub(super) fn new(rules: Rules) -> Self {
-        Self { rules, repairs: Vec::new(), numbers: Numbers::default() }
+        Self { rules, repairs: Vec::new(), numbers: Numbers::default(), latest: String::new() }
     }
 
     pub(super) fn record(&mut self, kind: RepairKind, path: &Path<'_>) {
         self.repairs.push(Repair::new(kind, path.render()));
+    }
+
+    /// Whether the call has needed more repairs than it may.
+    pub(super) fn is_spent(&self) -> bool {
+        self.repairs.len() > MAX_REPAIRS
+    }
+
+    pub(super) fn check_count(&self) -> Result<(), String> {
+        let Some(last) = self.repairs.last().filter(|_| self.is_spent()) else { return Ok(()) };
+        Err(format!("- over {MAX_REPAIRS} values need a repair, such as: {last}; send them as the schema says"))
     }
 
     /// Reads the whole of a call's arguments, which must come to an object.
@@ -35,6 +50,7 @@ impl Reader {
         let repairs = self.rules.repairs;
         if repairs && matches!(text.trim(), "" | "null") {
             self.record(RepairKind::Empty, &Path::Root);
+            self.latest = "{}".to_owned();
             return Ok(Value::Object(Map::new()));
         }
         match self.value(text, &Path::Root)? {
@@ -62,7 +78,7 @@ impl Reader {
             self.record(RepairKind::Unwrapped, path);
         }
         self.numbers.scan(bare);
-        let (clean, ends) = self.clean(bare, path);
+        let (mut clean, ends) = self.clean(bare, path);
         let mut pieces = ends.windows(2).map(|ends| &clean[ends[0]..ends[1]]);
         let first = parse(pieces.next().unwrap_or_default())?;
         for piece in pieces {
@@ -73,6 +89,8 @@ impl Reader {
         if ends.len() > 2 {
             self.record(RepairKind::Repeated, path);
         }
+        clean.truncate(ends[1]);
+        self.latest = clean;
         Ok(first)
     }
 

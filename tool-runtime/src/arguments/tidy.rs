@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Number, Value, json};
 
-use super::schema::subschemas;
+use super::keywords::subschemas;
 
 /// Tidies `schema` and all below it. Apart from the bounds of integers, its meaning stays.
 pub(crate) fn tidy(schema: &mut Value) {
@@ -16,7 +16,7 @@ pub(crate) fn tidy(schema: &mut Value) {
             tidy(inner);
         }
     });
-    schema.retain(|keyword, value| !(keyword == "title" || keyword == "default" && value.is_null()));
+    schema.retain(|keyword, value| keyword != "default" || !value.is_null());
     bound_number(schema);
     fold_variants(schema);
     fold_null(schema);
@@ -55,14 +55,16 @@ fn fold_variants(schema: &mut Map<String, Value>) {
     let Some(Value::Array(branches)) = schema.get("oneOf") else { return };
     let (mut names, mut docs) = (Vec::new(), Vec::new());
     for branch in branches {
-        let plain = |keyword: &String| ["type", "enum", "const", "description"].contains(&keyword.as_str());
+        let plain = |keyword: &String| ["type", "enum", "const", "title", "description"].contains(&keyword.as_str());
         if branch["type"] != "string" || !branch.as_object().is_some_and(|branch| branch.keys().all(plain)) {
             return;
         }
         match (&branch["const"], &branch["enum"]) {
             (Value::String(name), _) => {
                 names.push(Value::from(name.as_str()));
-                docs.extend(branch["description"].as_str().map(|doc| format!("{name}: {doc}")));
+                let doc =
+                    Vec::from_iter(["title", "description"].iter().filter_map(|&keyword| branch[keyword].as_str()));
+                docs.extend((!doc.is_empty()).then(|| format!("{name}: {}", doc.join(". "))));
             }
             (_, Value::Array(undocumented)) => names.extend_from_slice(undocumented),
             _ => return,

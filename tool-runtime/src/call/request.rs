@@ -23,6 +23,10 @@ pub(crate) enum Withheld {
     CutOff,
     /// The provider stopped the message that held it.
     Stopped,
+    /// Its stream lacked events about it, or had some that are unknown or disagree.
+    Damaged,
+    /// Its stream had it before.
+    Repeated,
     /// The request allowed no calls.
     Unwanted,
     /// It comes from a conversation, where it has its outcome.
@@ -57,6 +61,19 @@ impl Call {
     /// The arguments as text, which may not be valid.
     pub fn arguments(&self) -> &str {
         &self.arguments
+    }
+
+    /// Whether a session refuses the call however it looks, as it does one that the token limit cut off.
+    ///
+    /// [`Call::new`] knows nothing of that. Where you store a call or rebuild it, keep this flag with it.
+    pub fn is_withheld(&self) -> bool {
+        self.withheld.is_some()
+    }
+
+    /// Sets whether a session refuses the call. One that had no other reason counts as cut off.
+    #[must_use]
+    pub fn withheld(self, withheld: bool) -> Self {
+        Self { withheld: withheld.then(|| self.withheld.unwrap_or(Withheld::CutOff)), ..self }
     }
 }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use crate::terminal::escaped;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Segment {
     /// A key, or at the top a group.
@@ -40,7 +42,7 @@ impl Display for Resource<'_> {
         self.0.iter().enumerate().try_for_each(|(depth, segment)| {
             f.write_str(if depth == 0 { "" } else { "/" })?;
             match segment {
-                Segment::Key(name) | Segment::Path(name) => f.write_str(name),
+                Segment::Key(name) | Segment::Path(name) => f.write_str(&escaped(name, "")),
                 Segment::Context(context) => write!(f, "context {}", context.1),
             }
         })

@@ -11,13 +11,14 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 
 use super::object::{Object, Property};
+use crate::arguments::Defaults;
 use crate::order::{Access, Division};
 use crate::session::CallHandle;
 use crate::tool::{Group, Invocation, Parser, Returned, Rule, State, Tool, Type, Verdict, Work};
 
 /// The struct of a function's arguments.
 pub trait Arguments: Sized + Send + 'static {
-    /// Whether [`Self::classify`] does anything.
+    /// Whether [`Self::classify`] or [`Self::take_defaults`] does anything.
     const HAS_EXPRESSIONS: bool = false;
 
     /// Reads the members of the top-level object.
@@ -29,6 +30,11 @@ pub trait Arguments: Sized + Send + 'static {
         self
     }
 
+    /// The values that [`Self::read`] took from an expression.
+    fn take_defaults(&mut self) -> Defaults {
+        Defaults::default()
+    }
+
     /// Binds the function to its arguments.
     fn start(self, call: &CallHandle) -> Work;
 }
@@ -37,6 +43,7 @@ struct Declared<A>(A);
 
 impl<A: Arguments> Invocation for Declared<A> {
     fn classify(mut self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation> {
+        verdict.defaults = self.0.take_defaults();
         self.0 = self.0.classify(state, verdict);
         self
     }
@@ -111,9 +118,14 @@ impl Declaration {
         lines.join("\n").trim().clone_into(&mut self.description);
     }
 
-    /// Adds a parameter. `default` is `Some(Null)` for a default that cannot be serialized.
-    pub fn parameter(&mut self, name: &str, docs: &[&str], property: Property, default: Option<Value>) {
+    /// Adds a parameter. `default` is `Some(None)` for a default that cannot be serialized.
+    pub fn parameter(&mut self, name: &str, docs: &[&str], property: Property, default: Option<Option<Value>>) {
         self.object.add(name, docs.join("\n").trim(), property, default);
+    }
+
+    /// Says that a parameter with a default is read by a function, which may tell `null` from absence.
+    pub fn custom_default(&mut self, name: &str) {
+        self.object.declared.custom_defaults.push(name.to_owned());
     }
 
     /// Adds the fields of a parameter.

@@ -17,6 +17,7 @@ pub use std::time::Duration;
 pub use inventory::submit;
 pub use serde::de::{Deserialize, Deserializer, MapAccess};
 
+pub use crate::arguments::Defaults;
 pub use crate::registry::Registration;
 pub use crate::tool::{State, Verdict, Work};
 pub use declaration::{Arguments, Declaration, blocking, checked, future};

@@ -7,7 +7,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::Declaration;
-use crate::arguments::{Schema, tidy};
+use crate::arguments::{Declared, Schema, tidy};
+use crate::json::Json;
 
 /// The schema of one parameter.
 #[derive(Debug)]
@@ -36,6 +37,7 @@ impl JsonSchema for Given {
 impl Declaration {
     /// The property that `S` derives for its field `value`.
     pub fn derived<S: JsonSchema>(&mut self, optional: bool) -> Property {
+        self.object.declared.sources.push(source::<S>);
         let mut holder = S::json_schema(&mut self.object.generator).to_value();
         Property {
             required: !optional || holder.get("required").is_some(),
@@ -50,11 +52,20 @@ impl Declaration {
     }
 }
 
+/// Providers handle `$ref` badly, so only recursive types keep theirs.
+fn generator() -> SchemaGenerator {
+    SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator()
+}
+
+/// The schema of `T`, made anew.
+pub(super) fn source<T: JsonSchema>() -> Value {
+    generator().into_root_schema_for::<T>().to_value()
+}
+
 pub(super) struct Object {
     pub(super) generator: SchemaGenerator,
     properties: Map<String, Value>,
-    /// In the order of the declaration.
-    names: Vec<String>,
+    pub(super) declared: Declared,
     required: Vec<String>,
     /// The schema of the other keys, from a flattened map.
     others: Option<Value>,
@@ -64,12 +75,10 @@ pub(super) struct Object {
 
 impl Object {
     pub(super) fn new() -> Self {
-        // Providers handle `$ref` badly, so only recursive types keep theirs.
-        let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
         Self {
-            generator: settings.into_generator(),
+            generator: generator(),
             properties: Map::new(),
-            names: Vec::new(),
+            declared: Declared::default(),
             required: Vec::new(),
             others: None,
             open: false,
@@ -77,15 +86,17 @@ impl Object {
         }
     }
 
-    pub(super) fn add(&mut self, name: &str, docs: &str, property: Property, default: Option<Value>) {
+    pub(super) fn add(&mut self, name: &str, docs: &str, property: Property, default: Option<Option<Value>>) {
         let Property { mut schema, required } = property;
         if schema == true {
             schema = json!({});
         }
         let required = required && default.is_none();
+        self.declared.own.push(name.to_owned());
+        self.declared.custom_defaults.extend((default == Some(None)).then(|| name.to_owned()));
         if let Value::Object(keywords) = &mut schema {
             keywords.extend((!docs.is_empty()).then(|| ("description".to_owned(), docs.into())));
-            keywords.extend(default.map(|default| ("default".to_owned(), default)));
+            keywords.extend(default.flatten().map(|default| ("default".to_owned(), default)));
         }
         self.insert(name, schema, required);
     }
@@ -95,7 +106,7 @@ impl Object {
             self.defect =
                 Some(format!("it has two arguments named `{name}`; rename one with `#[serde(rename = \"..\")]`"));
         }
-        self.names.push(name.to_owned());
+        self.declared.parameters.push(name.to_owned());
         self.required.extend(required.then(|| name.to_owned()));
     }
 
@@ -110,10 +121,15 @@ impl Object {
                  root of a schema; remove `#[serde(flatten)]` from `{name}`"
             ));
         }
-        let required =
-            |field: &str| schema["required"].as_array().is_some_and(|all| all.iter().any(|name| name == field));
-        for (field, inner) in schema["properties"].as_object().into_iter().flatten() {
-            self.insert(field, inner.clone(), required(field));
+        let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+        let rank = |field: &str| required.iter().position(|name| name == field);
+        let mut fields = Vec::from_iter(schema["properties"].as_object().into_iter().flatten());
+        // A sorted map has kept the order of the required fields alone.
+        if !Json::maps_keep_order() {
+            fields.sort_by_key(|(field, _)| rank(field).unwrap_or(usize::MAX));
+        }
+        for (field, inner) in fields {
+            self.insert(field, inner.clone(), rank(field).is_some());
         }
         self.others =
             schema.get("additionalProperties").filter(|others| **others != false).cloned().or(self.others.take());
@@ -132,6 +148,6 @@ impl Object {
             root["$defs"] = definitions.into();
         }
         tidy(&mut root);
-        (Schema::new(root, Some(self.names)), self.defect)
+        (Schema::of_function(root, self.declared), self.defect)
     }
 }

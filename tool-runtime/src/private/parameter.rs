@@ -4,11 +4,12 @@ use std::borrow::{Borrow, Cow};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
-use serde_json::{Map, Value};
+use serde::de::{self, DeserializeOwned, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 
+use super::object::source;
 use super::{Declaration, Property};
 use crate::arguments::Key;
+use crate::json::{Json, Members};
 use crate::session::{CallHandle, Snapshot};
 use crate::tool::{State, Type};
 
@@ -34,6 +35,7 @@ pub trait Parameter: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema> Parameter for T {
     fn property(declaration: &mut Declaration) -> Property {
+        declaration.object.declared.sources.push(source::<T>);
         Property {
             schema: declaration.object.generator.subschema_for::<T>().to_value(),
             required: Self::or_absent(None).is_none(),
@@ -56,10 +58,11 @@ impl<T: DeserializeOwned + JsonSchema> Parameter for T {
             #[serde(flatten)]
             taken: T,
             #[serde(flatten)]
-            left: Map<String, Value>,
+            left: Json,
         }
-        let Split { taken, left } = Split::deserialize(std::mem::take(&mut rest.0)).map_err(Error::custom)?;
-        rest.0 = left;
+        let text = Json::Object(std::mem::take(&mut rest.0)).to_text();
+        let Split { taken, mut left } = serde_json::from_str(&text).map_err(Error::custom)?;
+        rest.0 = left.members().map(std::mem::take).unwrap_or_default();
         Ok(taken)
     }
 }
@@ -83,14 +86,15 @@ impl<'de> Deserializer<'de> for Absent {
     }
 }
 
-/// The members that are left for flattened parameters. Like serde, this has to buffer them.
+/// The members that are left for flattened parameters. Like serde, this has to buffer them,
+/// and it keeps a repeated key, by which aliases are found.
 #[derive(Debug, Default)]
-pub struct Rest(Map<String, Value>);
+pub struct Rest(Members);
 
 impl Rest {
     /// Keeps the value of the current key.
     pub fn keep<'de, M: MapAccess<'de>>(&mut self, key: &str, map: &mut M) -> Result<(), M::Error> {
-        self.0.insert(key.to_owned(), map.next_value()?);
+        self.0.push((key.to_owned().into(), map.next_value()?));
         Ok(())
     }
 }

@@ -127,8 +127,8 @@ impl<E: Deref<Target: Error>> Probe<E, 2> {
 }
 
 impl<T: Serialize> Probe<T, 2> {
-    pub fn default_json(&self, value: T) -> Value {
-        serde_json::to_value(value).unwrap_or_default()
+    pub fn default_json(&self, value: &T) -> Option<Value> {
+        serde_json::to_value(value).ok()
     }
 }
 
@@ -148,7 +148,7 @@ impl<T> Probe<T, 3> {
         Err(error.message().into())
     }
 
-    pub fn default_json(&self, _: T) -> Value {
-        Value::Null
+    pub fn default_json(&self, _: &T) -> Option<Value> {
+        None
     }
 }

@@ -2,10 +2,10 @@
 
 use super::Session;
 use super::handle::CallHandle;
-use super::hook::Guards;
+use super::hold::Guards;
 use super::settings::Execution;
 use super::wording::{self, Answer};
-use crate::arguments::{self, Repair, RepairKind};
+use crate::arguments::{self, Defaults, Repair, RepairKind};
 use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
 use crate::order::Access;
@@ -26,6 +26,7 @@ pub(super) struct Admitted {
     pub(super) access: Access,
     pub(super) invocation: Box<dyn Invocation>,
     pub(super) repairs: Vec<Repair>,
+    pub(super) defaults: Defaults,
 }
 
 impl Session {
@@ -77,7 +78,14 @@ impl Session {
         }
         let alone = settings.execution == Execution::Sequential;
         let request = Request { alone, needs_approval: verdict.approval };
-        Ok(Admitted { tool: position, request, access: verdict.access, invocation, repairs })
+        Ok(Admitted {
+            tool: position,
+            request,
+            access: verdict.access,
+            invocation,
+            repairs,
+            defaults: verdict.defaults,
+        })
     }
 
     /// The tool of `registry` that `name` means.

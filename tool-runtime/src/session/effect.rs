@@ -71,8 +71,8 @@ impl Effect {
                 None => child.settings().contexts.write(update),
             },
             Self::LetGo(hold) => {
-                if let Some(call) = Arc::into_inner(hold).and_then(|mut hold| hold.let_go()) {
-                    more.extend(call.0.session.feed_only(|state| state.machine.release(call.0.ticket)).1);
+                if let Some((session, call)) = Arc::into_inner(hold).and_then(|mut hold| hold.let_go()) {
+                    more.extend(session.feed_only(|state| state.machine.release(call)).1);
                 }
             }
             Self::Drop(value) => drop(value),

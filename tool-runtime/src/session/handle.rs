@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::Waker;
 
 use serde_json::Value;
@@ -12,7 +12,9 @@ use tokio::sync::Notify;
 use super::Session;
 use super::contexts::Stream;
 use super::event::EventKind;
+use super::hold::Hold;
 use super::observers::Observers;
+use crate::arguments::{Defaults, with_defaults};
 use crate::call::Call;
 use crate::contain::lock;
 use crate::order::{Access, Ticket};
@@ -62,6 +64,7 @@ pub(super) struct Inner {
     pub(super) position: Position,
     /// With the tool's own name, and the arguments as they were accepted.
     pub(super) call: Call,
+    pub(super) defaults: Defaults,
     /// The tool's position in the registry.
     pub(super) tool: usize,
     pub(super) access: Access,
@@ -91,6 +94,7 @@ struct Rare {
     on_cancel: Notify,
     child: Mutex<Option<Session>>,
     arguments: OnceLock<Value>,
+    hold: Mutex<Weak<Hold>>,
 }
 
 const CANCELLED: u8 = 1;
@@ -100,6 +104,8 @@ const SEALED: u8 = 2;
 const HAS_CHILD: u8 = 4;
 /// Its effect is unknown, whatever its status.
 const IN_DOUBT: u8 = 8;
+/// Somebody has asked for its [`Hold`].
+const IS_HELD: u8 = 16;
 
 impl CallHandle {
     /// The id that the model gave the call.
@@ -113,9 +119,13 @@ impl CallHandle {
         self.0.session.registry().at(self.0.tool)
     }
 
-    /// The validated arguments, after repairs and with the defaults of the tool's parameters.
+    /// The validated arguments, after repairs and with the defaults that a declared function gets.
+    ///
+    /// A default is left out if its type is not `Serialize`, or if it is a field's and changes from call to call.
     pub fn arguments(&self) -> &Value {
-        self.rare().arguments.get_or_init(|| self.tool().arguments(self.0.call.arguments()))
+        self.rare()
+            .arguments
+            .get_or_init(|| with_defaults(&self.tool().schema, self.0.call.arguments(), &self.0.defaults))
     }
 
     /// The call's claims.
@@ -179,6 +189,22 @@ impl CallHandle {
     #[inline]
     pub(super) fn is_in_doubt(&self) -> bool {
         self.has(IN_DOUBT)
+    }
+
+    /// What keeps the call's claims, even past its outcome, for as long as anybody has it.
+    pub(crate) fn hold(&self) -> Arc<Hold> {
+        self.set(IS_HELD);
+        let mut known = lock(&self.rare().hold);
+        known.upgrade().unwrap_or_else(|| {
+            let hold = Arc::default();
+            *known = Arc::downgrade(&hold);
+            hold
+        })
+    }
+
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.has(IS_HELD)
     }
 
     /// The call's index in its turn.

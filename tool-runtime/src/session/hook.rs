@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::handle::CallHandle;
+use super::hold::Guards;
 use crate::call::{Output, Status};
-use crate::contain::{BoxFuture, discard};
+use crate::contain::BoxFuture;
 
 /// Runs around every valid call of a session and its child sessions, while the call's claims are
 /// held: after approval, and outside the tool's timeout.
@@ -97,7 +98,7 @@ impl Decision {
     /// A sub-agent's calls pass the same hooks while their [parent](CallHandle::parent) holds its
     /// guards, so do not take a lock again for them.
     pub fn hold(mut self, guard: impl Send + 'static) -> Self {
-        self.guards.0.push(Box::new(guard));
+        self.guards.push(guard);
         self
     }
 }
@@ -105,23 +106,5 @@ impl Decision {
 impl fmt::Debug for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.ruling.fmt(f)
-    }
-}
-
-/// Guards, which are dropped latest first.
-#[derive(Default)]
-pub(super) struct Guards(Vec<Box<dyn Send>>);
-
-impl Guards {
-    pub(super) fn append(&mut self, mut other: Self) {
-        self.0.append(&mut other.0);
-    }
-}
-
-impl Drop for Guards {
-    fn drop(&mut self) {
-        while let Some(guard) = self.0.pop() {
-            discard(guard);
-        }
     }
 }

@@ -97,7 +97,12 @@ impl fmt::Display for Plan {
                 format!("{} on {}", numbers.join(", "), terminal::plain(&run[0].1, 60))
             });
             let waits = waits.reduce(|all, next| format!("{all}; {next}")).unwrap_or_else(|| "-".to_owned());
-            [format!("{}", index + 1), terminal::label(&planned.call, 48), terminal::plain(&claims, 120), waits]
+            [
+                format!("{}", index + 1),
+                terminal::label(planned.call.name(), planned.call.arguments(), 48),
+                terminal::plain(&claims, 120),
+                waits,
+            ]
         });
         terminal::table(f, ["#", "call", "claims", "waits for"], rows)
     }

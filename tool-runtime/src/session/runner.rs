@@ -23,7 +23,7 @@ pub(super) struct Runner {
 
 struct Progress {
     stage: Stage,
-    /// Present with `Steps`. With `Ended`, present only if a thread still runs for the call.
+    /// Present with `Steps`. With `Ended`, present only if something still runs for the call.
     hold: Option<Arc<Hold>>,
 }
 
@@ -70,7 +70,7 @@ impl Runner {
             _ => unreachable!("a step is recorded once, at its end"),
         }
         if let Some(hold) = hold.take() {
-            hold.linger(call.clone());
+            hold.linger(call.0.session.clone(), call.0.ticket);
             state.effects.push(Effect::LetGo(hold));
         }
     }
@@ -109,7 +109,7 @@ impl Progress {
     fn poll(&mut self, call: &CallHandle, cx: &mut Context<'_>) -> Poll<()> {
         if let Stage::Tool(tool) = &mut self.stage {
             let answer = steps::answer(ready!(tool.poll(call, TOOL, cx)));
-            if call.seal().is_none() {
+            if call.seal().is_none() && !call.is_held() {
                 self.stage = Stage::Ended(Ending::Answered(answer));
                 return Poll::Ready(());
             }
@@ -130,14 +130,14 @@ impl Progress {
     where
         F: Future<Output = Ending> + Send + 'static,
     {
-        self.stage = Stage::Steps(Box::pin(steps(call.clone(), self.hold.get_or_insert_default().clone())));
+        self.stage = Stage::Steps(Box::pin(steps(call.clone(), self.hold.get_or_insert_with(|| call.hold()).clone())));
     }
 
-    /// Drops the call's code, and then its guards, unless a thread still runs for it.
+    /// Drops the call's code, and then its guards, unless something still runs for it.
     fn end(&mut self, call: &CallHandle, ending: Ending) {
         let child = matches!(ending, Ending::Answered(_)).then(|| call.seal()).flatten();
+        let hold = self.hold.take().unwrap_or_else(|| call.hold());
         discard(std::mem::replace(&mut self.stage, Stage::Ended(ending)));
-        let hold = self.hold.take().unwrap_or_default();
         if let Some(child) = child {
             child.feed(|state| state.hold_parent(hold.clone()));
         }

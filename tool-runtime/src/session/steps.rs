@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 
 use super::admit::Job;
 use super::handle::CallHandle;
-use super::hold::Hold;
-use super::hook::{Decision, Guards, Ruling};
+use super::hold::{Guards, Hold};
+use super::hook::{Decision, Ruling};
 use super::supervise::Supervised;
 use super::wording::{self, Answer};
 use crate::call::Status;

@@ -166,7 +166,7 @@ impl Turn {
         let session = &self.session;
         let caller = session.caller();
         let offered = self.agent.as_deref().map(|(offered, _)| offered);
-        let Admitted { tool, request, access, invocation, repairs } =
+        let Admitted { tool, request, access, invocation, repairs, defaults } =
             match session.admit(&mut call, offered, caller.as_ref()) {
                 Ok(admitted) => admitted,
                 Err(refusal) => return self.refuse(&call, refusal),
@@ -189,8 +189,20 @@ impl Turn {
             }
             let (ticket, position) = state.reserve(self.id, number, &call, repairs);
             let (session, signals) = (session.clone(), Signals::default());
-            let inner =
-                Inner { session, ticket, position, call, tool, access, observers, stream, caller, depth, signals };
+            let inner = Inner {
+                session,
+                ticket,
+                position,
+                call,
+                defaults,
+                tool,
+                access,
+                observers,
+                stream,
+                caller,
+                depth,
+                signals,
+            };
             state.submit(CallHandle(Arc::new(inner)), request, Job { invocation, guards: None });
         });
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::arguments::{CUT_OFF, clip, quote};
 use crate::call::{Call, Outcome, Output, Status, Withheld};
+use crate::terminal::escaped;
 
 /// A status with its text.
 pub(super) type Answer = (Status, Output);
@@ -46,6 +47,10 @@ pub(super) fn withheld(reason: Withheld) -> Answer {
     let reason = match reason {
         Withheld::CutOff => CUT_OFF,
         Withheld::Stopped => "the provider stopped the message that held this call",
+        Withheld::Damaged => "the call was damaged on its way; send it again",
+        Withheld::Repeated => {
+            "this is a second copy of an earlier call of its message; if you meant it twice, send it again"
+        }
         Withheld::Unwanted => "no tool may be called now",
         Withheld::Recorded => "this call is from the history; run those of the response instead",
     };
@@ -53,7 +58,8 @@ pub(super) fn withheld(reason: Withheld) -> Answer {
 }
 
 pub(super) fn invalid(call: &Call, problems: &str) -> Answer {
-    (Status::Invalid, format!("Not run: invalid arguments for {}.\n{}", quote(&call.name), clip(problems, 3880)).into())
+    let problems = clip(&escaped(&clip(problems, 3880), "\n"), 3880).into_owned();
+    (Status::Invalid, format!("Not run: invalid arguments for {}.\n{problems}", quote(&call.name)).into())
 }
 
 /// The answer of the calls that are skipped because of the call with the outcome `cause`.

@@ -115,7 +115,7 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             format!(
                 "  #{} {} ({role}: {})",
                 call + 1,
-                label(planned(call).call(), 100),
+                label(planned(call).call().name(), planned(call).call().arguments(), 100),
                 plain(&access(call).to_string(), 200)
             )
         };

@@ -66,7 +66,7 @@ impl Extend<Event> for Timeline {
             let time = event.time();
             self.latest = self.latest.max(Some(time));
             let record = self.calls.entry(event.number()).or_insert_with(|| Record {
-                label: label(event.call(), 200),
+                label: label(event.call().name(), event.call().arguments(), 200),
                 parent: event.parent(),
                 queued: time,
                 started: None,

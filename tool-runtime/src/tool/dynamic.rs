@@ -117,7 +117,7 @@ impl Tool {
         let tool = Self::new(
             name,
             description,
-            Schema::new(schema, None),
+            Schema::given(schema),
             Arc::new(move |source| {
                 Ok(Box::new(Dynamic { arguments: Value::deserialize(source)?, function: function.clone() }))
             }),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::state::State;
+use crate::arguments::Defaults;
 use crate::call::Output;
 use crate::contain::{BoxFuture, contain};
 use crate::order::Access;
@@ -35,9 +36,15 @@ pub struct Verdict {
     pub(crate) access: Access,
     pub(crate) approval: bool,
     pub(crate) objections: Vec<String>,
+    pub(crate) defaults: Defaults,
 }
 
 impl Verdict {
+    #[inline]
+    pub(super) fn new(access: Access, approval: bool) -> Self {
+        Self { access, approval, objections: Vec::new(), defaults: Defaults::default() }
+    }
+
     /// Decides the claims.
     pub fn access(&mut self, rule: impl FnOnce() -> Access) {
         self.access = contain(rule).unwrap_or_else(|_| Access::exclusive());

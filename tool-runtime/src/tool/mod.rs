@@ -2,7 +2,6 @@
 
 mod dynamic;
 mod invocation;
-mod name;
 mod state;
 
 use std::fmt::{self, Display};
@@ -14,11 +13,10 @@ use serde_json::Value;
 
 pub(crate) use invocation::{Invocation, Returned};
 pub use invocation::{Verdict, Work};
-pub(crate) use name::{alias, is_portable};
 pub use state::State;
 pub(crate) use state::Type;
 
-use crate::arguments::{Schema, Source};
+use crate::arguments::{Schema, Source, with_defaults};
 use crate::error::BuildError;
 use crate::order::{Access, Division};
 
@@ -176,18 +174,6 @@ impl Tool {
         checked.map_err(|reason| BuildError::InvalidTool { tool: self.name.to_string(), reason })
     }
 
-    /// Reads accepted arguments as JSON, with the defaults that a declared function would get.
-    pub(crate) fn arguments(&self, text: &str) -> Value {
-        let mut arguments: serde_json::Map<_, _> = serde_json::from_str(text).unwrap_or_default();
-        let properties = self.schema()["properties"].as_object().filter(|_| self.schema.is_declared());
-        for (name, schema) in properties.into_iter().flatten() {
-            if let Some(default) = schema.get("default") {
-                arguments.entry(name).or_insert_with(|| default.clone());
-            }
-        }
-        arguments.into()
-    }
-
     /// Applies the tool's rules to accepted arguments.
     #[inline(always)]
     pub(crate) fn classify(
@@ -198,7 +184,7 @@ impl Tool {
     ) -> (Box<dyn Invocation>, Verdict) {
         match (&self.access, &self.approval) {
             (Rule::Fixed(access), &Rule::Fixed(approval)) if !self.has_expressions && self.checks.is_empty() => {
-                (invocation, Verdict { access: access.clone(), approval, objections: Vec::new() })
+                (invocation, Verdict::new(access.clone(), approval))
             }
             _ => self.apply_rules(invocation, text, state),
         }
@@ -210,9 +196,10 @@ impl Tool {
         text: &str,
         state: &State,
     ) -> (Box<dyn Invocation>, Verdict) {
-        let mut verdict = Verdict { access: Access::exclusive(), approval: false, objections: Vec::new() };
+        let mut verdict = Verdict::new(Access::exclusive(), false);
         let invocation = invocation.classify(state, &mut verdict);
-        let arguments = std::cell::LazyCell::new(|| self.arguments(text));
+        let defaults = std::mem::take(&mut verdict.defaults);
+        let arguments = std::cell::LazyCell::new(|| with_defaults(&self.schema, text, &defaults));
         match &self.access {
             Rule::Fixed(access) => verdict.access = access.clone(),
             Rule::Declared => {}
@@ -224,7 +211,7 @@ impl Tool {
             Rule::Function(rule) => verdict.approval(|| rule(&arguments)),
         }
         self.checks.iter().for_each(|rule| verdict.check(|| rule(&arguments)));
-        (invocation, verdict)
+        (invocation, Verdict { defaults, ..verdict })
     }
 }
 

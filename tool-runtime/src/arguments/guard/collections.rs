@@ -114,7 +114,7 @@ impl<'de> Keys<'_, 'de> {
             }
             None => self.add_other(keep()),
         };
-        if is_new { Ok(()) } else { Err(repeated(key)) }
+        if is_new || self.at.walk.allows_repeats { Ok(()) } else { Err(repeated(key)) }
     }
 
     fn add_other(&mut self, key: Cow<'de, str>) -> bool {

@@ -25,15 +25,20 @@ pub(crate) type Source<'a, 'b, 'de> = Guard<'a, &'b mut serde_json::Deserializer
 /// Parses text that is within `max_depth` and surely has the given shape.
 #[inline]
 pub(super) fn screen<T>(text: &str, shape: &Shape, max_depth: usize, parse: Parse<'_, T>) -> Option<T> {
-    let walk = Walk::new(max_depth, None);
+    let walk = Walk::new(max_depth, None, false);
     run(text, At { shape, walk: &walk }, parse).ok().filter(|_| !walk.is_refused())
 }
 
 /// Parses text whose limits have been checked, refusing only a repeated key.
 pub(super) fn read<T>(text: &str, parse: Parse<'_, T>) -> Result<T, Fault> {
     let trail = RefCell::default();
-    let result = run(text, At { shape: &ANY, walk: &Walk::new(usize::MAX, Some(&trail)) }, parse);
+    let result = run(text, At { shape: &ANY, walk: &Walk::new(usize::MAX, Some(&trail), false) }, parse);
     result.map_err(|error| Fault { error, steps: trail.take() })
+}
+
+/// Like [`read`], but lets the type see a repeated key. Returns whether it took the text.
+pub(super) fn probe<T>(text: &str, parse: Parse<'_, T>) -> bool {
+    run(text, At { shape: &ANY, walk: &Walk::new(usize::MAX, Some(&RefCell::default()), true) }, parse).is_ok()
 }
 
 #[inline]

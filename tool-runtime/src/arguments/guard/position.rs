@@ -24,12 +24,13 @@ pub(super) struct Walk<'a> {
     refused: Cell<bool>,
     /// Collects the path of an error. Absent while screening, when no error is ever shown.
     trail: Option<&'a RefCell<Vec<Step<'static>>>>,
+    pub(super) allows_repeats: bool,
 }
 
 impl<'a> Walk<'a> {
     #[inline]
-    pub(super) fn new(levels: usize, trail: Option<&'a RefCell<Vec<Step<'static>>>>) -> Self {
-        Self { levels: Cell::new(levels), refused: Cell::new(false), trail }
+    pub(super) fn new(levels: usize, trail: Option<&'a RefCell<Vec<Step<'static>>>>, allows_repeats: bool) -> Self {
+        Self { levels: Cell::new(levels), refused: Cell::new(false), trail, allows_repeats }
     }
 
     #[inline]

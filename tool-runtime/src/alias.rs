@@ -1,6 +1,7 @@
 //! Names that every provider accepts.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 fn is_legal(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
@@ -26,4 +27,16 @@ pub(crate) fn alias(name: &str) -> Cow<'_, str> {
     let stem: String =
         start.into_iter().chain(name.chars().map(|c| if is_legal(c) { c } else { '_' })).take(55).collect();
     format!("{stem}_{fnv1a:08x}").into()
+}
+
+/// The aliases of those of a tool's parameters whose `names` providers forbid. No two names share one.
+pub(crate) fn of_parameters(names: &BTreeSet<&str>) -> BTreeMap<String, String> {
+    let is_forbidden = |name: &&&str| !(1..=64).contains(&name.len()) || !name.chars().all(|c| is_legal(c) || c == '.');
+    let mut taken = BTreeSet::new();
+    let aliased = names.iter().filter(is_forbidden).map(|&name| {
+        let mut candidates = (0..).map(|tries| alias(&format!("{name}{}", "+".repeat(tries))).into_owned());
+        let free = candidates.find(|alias| !names.contains(alias.as_str()) && taken.insert(alias.clone()));
+        (name.to_owned(), free.expect("the candidates never end"))
+    });
+    aliased.collect()
 }
