@@ -4,53 +4,10 @@ use serde_json::{Value, json};
 use tool_runtime::llm::Format;
 use tool_runtime::{Registry, Session, Status};
 
+use crate::rules::{assert_acceptable, offered};
 use crate::support::*;
 
-pub const FORMATS: [Format; 4] = [Format::OpenAiChat, Format::OpenAiResponses, Format::Anthropic, Format::Gemini];
-
-/// The name, schema and `strict` of each tool as `format` offers it.
-pub fn offered(format: Format, registry: &Registry, strict: bool) -> Vec<(String, Value, Option<bool>)> {
-    let tools = if strict { format.strict_tools(registry) } else { format.tools(registry) }.unwrap();
-    let tools = tools[0].get("functionDeclarations").unwrap_or(&tools).as_array().unwrap();
-    let describe = |tool: &Value| {
-        let tool = tool.get("function").unwrap_or(tool);
-        let schema =
-            ["parameters", "input_schema", "parametersJsonSchema"].iter().find_map(|&key| tool.get(key)).unwrap();
-        (tool["name"].as_str().unwrap().to_owned(), schema.clone(), tool["strict"].as_bool())
-    };
-    tools.iter().map(describe).collect()
-}
-
-/// Checks the rules that providers are known to have.
-pub fn assert_acceptable(format: Format, (name, schema, strict): &(String, Value, Option<bool>)) {
-    assert!(name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "{name}");
-    assert_eq!(strict.is_some(), format != Format::Gemini);
-    assert!(schema["type"] == "object" && schema["properties"].is_object(), "{schema}");
-    assert!(
-        ["anyOf", "oneOf", "allOf", "$schema", "title", "$ref"].iter().all(|&key| schema.get(key).is_none()),
-        "{schema}"
-    );
-    assert!(jsonschema::validator_for(schema).is_ok(), "{schema}");
-    let mut pending = vec![schema];
-    while let Some(part) = pending.pop() {
-        let keywords = part.as_object().unwrap_or_else(|| panic!("a boolean schema in {schema}"));
-        assert!(part.get("oneOf").is_none() && (part.get("$ref").is_none() || keywords.len() == 1), "{schema}");
-        assert!(part["type"] != "array" || part["items"].is_object(), "{schema}");
-        if let (Some(true), Some(properties)) = (strict, part["properties"].as_object()) {
-            assert_eq!(part["additionalProperties"], false);
-            assert!(
-                format == Format::Anthropic || part["required"].as_array().unwrap().len() == properties.len(),
-                "{schema}"
-            );
-        }
-        pending.extend(
-            ["properties", "$defs"].iter().filter_map(|&key| part[key].as_object()).flat_map(|all| all.values()),
-        );
-        pending.extend(part["anyOf"].as_array().into_iter().flatten().chain(part.get("items")));
-    }
-}
-
-fn shown(format: Format, name: &str, strict: bool) -> (Value, Option<bool>) {
+fn shown(format: Format, name: &str, strict: bool) -> (Value, bool) {
     let (_, schema, strict) = offered(format, &REGISTRY.select([name]).unwrap(), strict).remove(0);
     (schema, strict)
 }
@@ -91,12 +48,7 @@ fn every_tool_is_acceptable_in_every_dialect() {
     ];
     let odd = odd.into_iter().enumerate().map(|(n, schema)| echo(&format!("odd.{n}"), schema).unwrap());
     let registry = Registry::builder().tools(REGISTRY.iter().cloned()).tools(odd).build().unwrap();
-    for (format, strict) in FORMATS.into_iter().flat_map(|format| [(format, false), (format, true)]) {
-        for tool in offered(format, &registry, strict) {
-            assert_acceptable(format, &tool);
-            assert!(strict || tool.2 != Some(true));
-        }
-    }
+    assert_acceptable(&registry);
 }
 
 #[test]
@@ -104,7 +56,7 @@ fn a_union_at_the_root_moves_into_the_description_and_is_still_enforced() {
     let schema = json!({ "anyOf": [{ "properties": { "id": { "type": "integer" } }, "required": ["id"] }, { "required": ["name"] }] });
     let registry = only(echo("either", schema).unwrap());
     let (_, shown, strict) = offered(Format::Anthropic, &registry, true).remove(0);
-    assert_eq!((&shown["properties"], strict), (&json!({ "id": { "type": "integer" } }), Some(false)));
+    assert_eq!((&shown["properties"], strict), (&json!({ "id": { "type": "integer" } }), false));
     assert!(shown["description"].as_str().unwrap().contains(r#"{"required":["name"]}"#));
     assert_eq!(run_in(Session::builder(&registry), "either", "{}").status(), Status::Invalid);
 }
@@ -112,7 +64,7 @@ fn a_union_at_the_root_moves_into_the_description_and_is_still_enforced() {
 #[test]
 fn openai_strict_requires_everything_and_what_it_then_sends_is_accepted() {
     let (schema, strict) = shown(Format::OpenAiResponses, "find", true);
-    assert_eq!(strict, Some(true));
+    assert!(strict);
     assert_eq!(
         schema["properties"]["limit"],
         json!({ "type": ["integer", "null"], "minimum": 1, "maximum": 100, "description": "(default: 10)" })
@@ -130,7 +82,7 @@ fn openai_strict_requires_everything_and_what_it_then_sends_is_accepted() {
 
 #[test]
 fn a_tool_that_cannot_be_strict_goes_out_without_it() {
-    let strict = |format, name| shown(format, name, true).1.unwrap();
+    let strict = |format, name| shown(format, name, true).1;
     assert_eq!(
         ["env", "save", "mail", "grow", "apply"].map(|name| strict(Format::OpenAiChat, name)),
         [false, false, false, true, true]
@@ -146,7 +98,7 @@ fn a_schema_past_openais_limits_goes_out_without_strict() {
         |levels| (0..levels).fold(options(1, 1), |inner, _| json!({ "type": "object", "properties": { "a": inner } }));
     let strict = |inner| {
         let registry = only(echo("big", json!({ "properties": { "a": inner }, "required": ["a"] })).unwrap());
-        offered(Format::OpenAiChat, &registry, true)[0].2.unwrap()
+        offered(Format::OpenAiChat, &registry, true)[0].2
     };
     assert_eq!([options(1000, 4), options(250, 99), nested(9)].map(strict), [true; 3]);
     assert_eq!([options(1001, 4), options(251, 99), options(3, 50_000), nested(10)].map(strict), [false; 4]);
@@ -161,7 +113,7 @@ fn anthropic_strict_describes_bounds_and_keeps_to_its_budget() {
             .tools((0..30).map(|n| echo(&format!("t{n}"), schema.clone()).unwrap()))
             .build()
             .unwrap();
-        offered(Format::Anthropic, &registry, true).iter().filter(|tool| tool.2 == Some(true)).count()
+        offered(Format::Anthropic, &registry, true).iter().filter(|tool| tool.2).count()
     };
     assert_eq!(count(json!({})), 20);
     assert_eq!(count(json!({ "properties": { "a": { "type": "string" }, "b": { "type": "string" } } })), 12);
@@ -180,10 +132,10 @@ fn gemini_gets_plain_enums() {
 fn forbidden_names_get_distinct_stable_aliases_that_map_back() {
     let names = ["1st".to_owned(), "kv.get".to_owned(), "kv_get".to_owned(), "x".repeat(70), "x".repeat(71)];
     let registry = Registry::builder().tools(names.iter().map(|name| echo(name, json!({})).unwrap())).build().unwrap();
+    assert_acceptable(&registry);
     let offered = offered(Format::OpenAiChat, &registry, false);
     assert_eq!([&offered[1].0, &offered[2].0], ["kv_get_02f57dfa", "kv_get"]);
     for (name, tool) in names.iter().zip(&offered) {
-        assert_acceptable(Format::OpenAiChat, tool);
         let outcome = run_in(Session::builder(&registry).repairs(false), &tool.0, "{}");
         assert_eq!((outcome.name(), outcome.status()), (name.as_str(), Status::Ok));
     }

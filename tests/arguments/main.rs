@@ -4,8 +4,11 @@
 mod data;
 mod dialects;
 mod errors;
+mod foreign_schemas;
 mod one_value;
 mod property;
 mod public;
 mod repairs;
+#[path = "../rules/mod.rs"]
+mod rules;
 mod support;

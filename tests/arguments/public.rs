@@ -1,23 +1,39 @@
 //! The JSON Schema Test Suite, and the Berkeley Function Calling Leaderboard's functions.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tool_runtime::llm::Format;
 use tool_runtime::{Registry, Session, Status};
 
 use crate::data;
-use crate::dialects::{FORMATS, assert_acceptable, offered};
+use crate::rules::{assert_acceptable, offered};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the public test data"]
 fn each_verdict_is_that_of_the_json_schema_test_suite() {
+    // A schema with `$id` goes to `jsonschema`. A plain one is checked in one pass, as a declared tool's is.
+    fn name(keywords: &mut Map<String, Value>) {
+        keywords.entry("$id").or_insert("https://example.invalid/inner".into());
+    }
+    let named = verdicts(name);
+    let plain = verdicts(|keywords| {
+        let text = Value::from(keywords.clone()).to_string();
+        if text.contains("$ref") || text.contains("$dynamicRef") {
+            name(keywords)
+        } else {
+            _ = keywords.remove("$schema")
+        }
+    });
+    assert_eq!([named, plain], [(vec![], 1250, 22), (vec![], 1250, 22)]);
+}
+
+/// The tests whose verdicts are wrong, how many there are in all, and how many schemas need a remote file.
+fn verdicts(prepare: fn(&mut Map<String, Value>)) -> (Vec<String>, u32, u32) {
     let (mut checked, mut remote, mut wrong) = (0, 0, Vec::new());
     for file in data::path("json-schema-suite/draft2020-12").read_dir().unwrap() {
         for group in data::values(file.unwrap().path())[0].as_array().unwrap() {
             let mut inner = group["schema"].clone();
-            if let Value::Object(keywords) = &mut inner {
-                keywords.entry("$id").or_insert("https://example.invalid/inner".into());
-            }
+            inner.as_object_mut().into_iter().for_each(prepare);
             let tool =
                 echo("check", json!({ "type": "object", "properties": { "value": inner }, "required": ["value"] }));
             // A schema with a meta-schema of its own declares, but means what that remote file says.
@@ -41,7 +57,7 @@ fn each_verdict_is_that_of_the_json_schema_test_suite() {
             }
         }
     }
-    assert_eq!((wrong, checked, remote), (vec![], 1250, 22));
+    (wrong, checked, remote)
 }
 
 /// Turns the leaderboard's type names into those of JSON Schema.
@@ -93,9 +109,7 @@ fn the_leaderboards_functions_render_everywhere_and_their_answers_arrive_unchang
                 .build()
                 .unwrap();
             functions += registry.iter().len();
-            for (format, strict) in FORMATS.into_iter().flat_map(|format| [(format, false), (format, true)]) {
-                offered(format, &registry, strict).iter().for_each(|tool| assert_acceptable(format, tool));
-            }
+            assert_acceptable(&registry);
             for (name, arguments) in
                 answer["ground_truth"].as_array().unwrap().iter().flat_map(|call| call.as_object().unwrap())
             {

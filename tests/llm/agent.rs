@@ -186,3 +186,17 @@ async fn a_call_does_not_run_where_none_was_allowed() {
     agent.ask("Go.").await.unwrap();
     assert_eq!((statuses(agent.conversation()), log(&session).len()), (vec![Status::Invalid], 0));
 }
+
+#[tokio::test]
+async fn outcomes_in_another_order_are_recorded_by_position_with_a_warning() {
+    let response = Response::new("", [keyed("a", "get", "x"), keyed("b", "get", "y")]);
+    let mut outcomes = session().run(response.calls().to_vec()).await;
+    for warns in [false, true] {
+        let ((logs, _guard), mut conversation) = (crate::spans::Spans::collect(), prompted());
+        conversation.push_response(&response);
+        conversation.set_outcomes(outcomes.clone());
+        assert_eq!(conversation.messages()[1].outcomes()[0].text(), outcomes[0].text());
+        assert_eq!(logs.0.lock().unwrap().contains_key("warnings"), warns);
+        outcomes.reverse();
+    }
+}

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tool_runtime::llm::{Client, Format, Model, Request, Response};
-use tool_runtime::{Registry, Session, Status, Tool};
+use tool_runtime::llm::{Client, Format, Model, Request};
 
 use crate::data;
 use crate::server::{Canned, Server};
@@ -21,20 +20,6 @@ fn cases() -> Vec<(Format, PathBuf)> {
 
 fn response_bytes(case: &Path, prefix: &str) -> Option<Vec<u8>> {
     ["json", "sse"].iter().find_map(|kind| std::fs::read(case.join(format!("{prefix}response.{kind}"))).ok())
-}
-
-/// Runs the calls with tools that hand their arguments back.
-async fn echoed(response: &Response) -> Vec<tool_runtime::Outcome> {
-    let names: std::collections::BTreeSet<_> =
-        response.calls().iter().map(|call| call.name()).chain(["none"]).collect();
-    let tools = names
-        .into_iter()
-        .map(|name| Tool::dynamic(name, "Echo.", json!({}), |args| async { Ok::<_, String>(args) }).unwrap());
-    Session::builder(&Registry::builder().tools(tools).build().unwrap())
-        .build()
-        .unwrap()
-        .run(response.calls().to_vec())
-        .await
 }
 
 #[tokio::test]
@@ -56,17 +41,7 @@ async fn each_gives_its_text_calls_or_error_however_its_bytes_are_split() {
                 (Err(error), Some(message)) if error.to_string().contains(message) => continue,
                 other => panic!("{case:?}: {other:?}"),
             };
-            let calls = expected["calls"].as_array().unwrap();
-            assert_eq!(
-                (response.text().as_str(), response.calls().len()),
-                (expected["text"].as_str().unwrap(), calls.len()),
-                "{case:?}"
-            );
-            for (outcome, call) in echoed(&response).await.iter().zip(calls) {
-                let arguments = (outcome.status() == Status::Ok).then(|| outcome.text().parse::<Value>().unwrap());
-                assert_eq!(json!([outcome.name(), arguments]), json!([call["name"], call["arguments"]]), "{case:?}");
-                assert!(!outcome.id().is_empty() && (call["id"].is_null() || call["id"] == outcome.id()), "{case:?}");
-            }
+            assert_agrees(&response, &expected, &case).await;
         }
     }
 }

@@ -6,6 +6,8 @@ use tool_runtime::llm::{Conversation, Format, Request, Response, ToolChoice};
 
 use crate::support::*;
 
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAAAAAAAA";
+
 pub async fn answered(response: Response) -> Conversation {
     let mut conversation = prompted();
     let outcomes = session().run(response.calls().to_vec()).await;
@@ -28,7 +30,7 @@ async fn results_errors_and_images_reach_each_provider_in_its_own_way() {
     let (missing, text, url) = (
         r#"{"key":"missing"}"#,
         "Here.\n[an image was left out: the model cannot take image/svg+xml]",
-        "data:image/png;base64,UE5H",
+        format!("data:image/png;base64,{PNG}"),
     );
     let call = |id, name, arguments| json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
     let chat = json!([
@@ -46,13 +48,13 @@ async fn results_errors_and_images_reach_each_provider_in_its_own_way() {
         { "type": "function_call_output", "call_id": "b", "output": [{ "type": "input_text", "text": text }, { "type": "input_image", "image_url": url }] },
     ]);
     assert_eq!(sent(Format::OpenAiResponses), responses);
-    let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "UE5H" } });
+    let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": PNG } });
     let anthropic = json!({ "role": "user", "content": [
         { "type": "tool_result", "tool_use_id": "a", "content": "no such key", "is_error": true },
         { "type": "tool_result", "tool_use_id": "b", "content": [{ "type": "text", "text": text }, image], "is_error": false },
     ] });
     assert_eq!(sent(Format::Anthropic)[1], anthropic);
-    let inline = json!({ "inlineData": { "mimeType": "image/png", "data": "UE5H" } });
+    let inline = json!({ "inlineData": { "mimeType": "image/png", "data": PNG } });
     let gemini = json!([
         { "role": "model", "parts": [
             { "text": "Hm." },

@@ -1,8 +1,8 @@
-//! Saved conversations. The file of version 1 must open in every release, and is never edited.
+//! Saved conversations. The file of each version must open in every release, and is never edited.
 
 use serde_json::{Value, json};
 use tool_runtime::Status;
-use tool_runtime::llm::{Agent, Conversation, Format, ScriptedModel};
+use tool_runtime::llm::{Agent, Conversation, Format, Request, ScriptedModel};
 
 use crate::support::*;
 
@@ -25,6 +25,48 @@ async fn version_1_opens_whole_and_resumes_without_running_anything() {
 }
 
 #[test]
+fn version_2_opens_whole() {
+    let text = include_str!("conversation-v2.json");
+    let (conversation, registry) = (serde_json::from_str::<Conversation>(text).unwrap(), registry());
+    assert_eq!(serde_json::to_value(&conversation).unwrap(), text.parse::<Value>().unwrap());
+    let mut request = Request::new(&conversation, &registry);
+    request.provider = Some("aws.bedrock");
+    let sent = Format::Anthropic.body("model", &request).unwrap();
+    assert_eq!([&sent["container"], &sent["messages"][1]["content"][0]["signature"]], ["container_1", "S"]);
+}
+
+#[test]
+fn whatever_depth_of_a_part_can_be_read_can_be_saved_and_opened() {
+    let bodies = [
+        (Format::Anthropic, r#"{"content":[{"type":"server_tool_use","input":DEEP}]}"#),
+        (
+            Format::Gemini,
+            r#"{"candidates":[{"content":{"parts":[{"functionCall":{"name":"a","more":DEEP}}]},"finishReason":"STOP"}]}"#,
+        ),
+        (Format::OpenAiChat, r#"{"choices":[{"delta":{"reasoning_details":DEEP},"finish_reason":"stop"}]}"#),
+        (Format::OpenAiResponses, r#"{"output":[{"type":"other","more":DEEP}]}"#),
+    ];
+    for (format, body) in bodies {
+        let read =
+            |depth| decode_chunks(format, [body.replace("DEEP", &("[".repeat(depth) + &"]".repeat(depth))).as_bytes()]);
+        assert!(read(127).is_ok());
+        for response in (120..135).filter_map(|depth| read(depth).ok()) {
+            let mut conversation = prompted();
+            conversation.push_response(&response);
+            assert_eq!(
+                serde_json::from_str::<Conversation>(&serde_json::to_string(&conversation).unwrap()).unwrap(),
+                conversation
+            );
+        }
+    }
+    let part = json!({ "type": "opaque", "wire": format!("{{\"a\":{}", "[".repeat(100_000)) });
+    let saved = json!({ "version": 1, "messages": [{ "role": "assistant", "parts": [part] }] });
+    assert!(
+        serde_json::from_value::<Conversation>(saved).unwrap_err().to_string().ends_with("nested over 140 levels deep")
+    );
+}
+
+#[test]
 fn a_history_that_a_provider_would_refuse_is_repaired() {
     let call = json!({ "type": "call", "id": "a", "name": "put", "arguments": "{\"key" });
     let saved = json!({ "version": 1, "messages": [{ "role": "assistant", "parts": [call, call] }] });
@@ -41,7 +83,7 @@ fn a_history_that_a_provider_would_refuse_is_repaired() {
 fn a_newer_or_damaged_file_is_a_clear_error() {
     let error = |text: &str| serde_json::from_str::<Conversation>(text).unwrap_err().to_string();
     assert!(
-        error(r#"{"messages":7,"more":1,"version":2}"#).starts_with("the conversation was saved in format version 2")
+        error(r#"{"messages":7,"more":1,"version":3}"#).starts_with("the conversation was saved in format version 3")
     );
     let damaged = [
         (VERSION_1[..300].to_owned(), "EOF"),

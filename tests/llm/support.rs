@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tool_runtime::llm::{Conversation, Delta, Error, Format, Request, Response};
-use tool_runtime::{Call, Output, Registry, Session, tool};
+use tool_runtime::{Call, Output, Registry, Session, Status, Tool, tool};
 
 pub const FORMATS: [Format; 4] = [Format::OpenAiChat, Format::OpenAiResponses, Format::Anthropic, Format::Gemini];
 
@@ -36,7 +36,13 @@ async fn put(#[state] log: &Log, key: String, #[arg(default)] ms: u64) -> &'stat
 #[tool(concurrency = "read")]
 async fn picture(#[state] log: &Log) -> Output {
     log.lines.lock().unwrap().push("picture".to_owned());
-    Output::new("Here.").with_image("image/png", *b"PNG").with_image("image/svg+xml", *b"<svg/>")
+    Output::new("Here.").with_image("image/png", png(1, 1)).with_image("image/svg+xml", *b"<svg/>")
+}
+
+/// The signature and the header of a PNG.
+pub fn png(width: u32, height: u32) -> Vec<u8> {
+    [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], &width.to_be_bytes(), &height.to_be_bytes(), b"\x08\x02\0\0\0\0\0\0\0"]
+        .concat()
 }
 
 pub fn registry() -> Registry {
@@ -160,5 +166,31 @@ pub fn stream(format: Format, text: &str, calls: &[Call], cut_off: bool) -> [Str
             let end = json!({ "candidates": [{ "finishReason": pick("STOP", "MAX_TOKENS") }], "usageMetadata": { "promptTokenCount": 10, "candidatesTokenCount": 3 } });
             [sse([chunk(json!({ "text": text }))].into_iter().chain(calls.iter().map(call))), sse([end])]
         }
+    }
+}
+
+/// Runs the calls with tools that hand their arguments back.
+pub async fn echoed(response: &Response) -> Vec<tool_runtime::Outcome> {
+    let names: std::collections::BTreeSet<_> =
+        response.calls().iter().map(|call| call.name()).filter(|name| !name.is_empty()).chain(["none"]).collect();
+    let tools = names
+        .into_iter()
+        .map(|name| Tool::dynamic(name, "Echo.", json!({}), |args| async { Ok::<_, String>(args) }).unwrap());
+    Session::builder(&Registry::builder().tools(tools).build().unwrap())
+        .build()
+        .unwrap()
+        .run(response.calls().to_vec())
+        .await
+}
+
+/// Compares the `text` and `calls` that `expected` has. Arguments of `null` mark a call that must not run.
+pub async fn assert_agrees(response: &Response, expected: &Value, case: &impl std::fmt::Debug) {
+    assert!(expected["text"].as_str().is_none_or(|text| text == response.text()), "{case:?}: {response:?}");
+    let Some(calls) = expected["calls"].as_array() else { return };
+    assert_eq!(response.calls().len(), calls.len(), "{case:?}");
+    for (outcome, call) in echoed(response).await.iter().zip(calls) {
+        let arguments = (outcome.status() == Status::Ok).then(|| outcome.text().parse::<Value>().unwrap());
+        assert_eq!(json!([outcome.name(), arguments]), json!([call["name"], call["arguments"]]), "{case:?}");
+        assert!(!outcome.id().is_empty() && (call["id"].is_null() || call["id"] == outcome.id()), "{case:?}");
     }
 }

@@ -9,7 +9,7 @@ use tracing::span::{Attributes, Id, Record};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::Registry;
 
-/// The fields of each span, by the names from the root down to it.
+/// The fields of each span, by the names from the root down to it. Under `warnings` are those of warnings.
 #[derive(Clone, Default)]
 pub struct Spans(pub Arc<Mutex<BTreeMap<String, BTreeMap<String, String>>>>);
 
@@ -34,6 +34,16 @@ impl Spans {
 impl Layer<Registry> for Spans {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, Registry>) {
         self.visit(id, &context, &Record::new(attributes.values()));
+    }
+
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, Registry>) {
+        let mut all = self.0.lock().unwrap();
+        let mut log = |_: &Field, value: &dyn Debug| {
+            drop(all.entry("warnings".to_owned()).or_default().insert(format!("{value:?}"), String::new()))
+        };
+        if *event.metadata().level() == tracing::Level::WARN {
+            event.record(&mut log);
+        }
     }
 
     fn on_record(&self, id: &Id, record: &Record<'_>, context: Context<'_, Registry>) {

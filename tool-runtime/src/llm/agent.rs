@@ -9,7 +9,8 @@ use tokio::sync::Notify;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use super::model::{DynModel, Told};
+use super::model::DynModel;
+use super::outlet::Outlet;
 use super::{Conversation, Delta, Error, Message, Model, Request, Response, StopReason, ToolChoice, Usage};
 use crate::call::Withheld;
 use crate::error::BuildError;
@@ -31,6 +32,7 @@ pub struct Agent {
     tool_choice: ToolChoice,
     parallel_tool_calls: Option<bool>,
     max_steps: usize,
+    max_calls: usize,
     on_delta: Box<dyn FnMut(&Delta) + Send + Sync>,
     on_change: Box<dyn FnMut(&Conversation) -> Saved + Send + Sync>,
     usage: Usage,
@@ -61,6 +63,7 @@ impl Agent {
             tool_choice: ToolChoice::Auto,
             parallel_tool_calls: None,
             max_steps: 50,
+            max_calls: Request::MAX_CALLS,
             on_delta: Box::new(|_| {}),
             on_change: Box::new(|_| Ok(())),
             usage: Usage::default(),
@@ -102,6 +105,13 @@ impl Agent {
     #[must_use]
     pub fn max_steps(self, max_steps: usize) -> Self {
         Self { max_steps, ..self }
+    }
+
+    /// Limits the calls in one message. With more, the run ends with [`Error::TooManyCalls`], and none
+    /// that is not read-only has started. The default is 1,024.
+    #[must_use]
+    pub fn max_calls(self, max_calls: usize) -> Self {
+        Self { max_calls, ..self }
     }
 
     /// Shows `listener` the model's text and calls as they arrive.
@@ -174,8 +184,12 @@ impl Agent {
             "invoke_agent",
             otel.status_code = Empty,
             gen_ai.operation.name = "invoke_agent",
+            gen_ai.provider.name = self.model.provider().unwrap_or("unknown"),
             gen_ai.usage.input_tokens = Empty,
+            gen_ai.usage.cache_read.input_tokens = Empty,
+            gen_ai.usage.cache_creation.input_tokens = Empty,
             gen_ai.usage.output_tokens = Empty,
+            gen_ai.usage.reasoning.output_tokens = Empty,
             "error.type" = Empty,
         );
         let reply = self.run(&span).instrument(span.clone()).await;
@@ -221,7 +235,11 @@ impl Agent {
     fn reply(&self, usage: Usage) -> Option<Reply> {
         let (last, earlier) = self.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
         let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
-        let text = paused.iter().chain([last]).map(Message::text).collect();
+        if paused.iter().rev().take_while(|start| start.is_continued()).any(|start| !start.calls.is_empty()) {
+            // The model has yet to see the results of the calls that its message began with.
+            return None;
+        }
+        let text = paused.iter().chain([last]).map(Message::answer).collect();
         Some(Reply { text, stop_reason: last.stop_reason, usage })
     }
 
@@ -234,33 +252,33 @@ impl Agent {
         let mut request = Request::new(&self.conversation, &self.registry);
         request.system = self.system.as_deref();
         request.parallel_tool_calls = self.parallel_tool_calls;
-        let prompted = self.conversation.messages().last().is_none_or(|last| last.role == super::Role::User);
+        request.max_calls = self.max_calls;
+        let last = self.conversation.messages().iter().rfind(|message| !message.is_continued());
+        let prompted = last.is_none_or(|last| last.role == super::Role::User);
         if prompted || self.tool_choice == ToolChoice::None {
             request.tool_choice = self.tool_choice.clone();
         }
 
         let open = || self.session.streaming_turn().of_agent(&self.registry, span);
-        let (mut turn, mut told) = (open(), Told::default());
-        let mut ids = self.conversation.ids.clone();
+        let (mut turn, mut outlet) = (open(), Outlet::new(&request));
         let mut take = |mut delta| {
             if let Delta::Call(call) = &mut delta {
-                // The id that the conversation is going to give it.
-                call.id = ids.take(&call.id);
                 call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
             }
             (self.on_delta)(&delta);
             match delta {
                 Delta::Text(_) => {}
                 Delta::Call(call) => turn.submit(call),
-                Delta::Restart => (turn, ids) = (open(), self.conversation.ids.clone()),
+                Delta::Restart => turn = open(),
             }
         };
-        let mut on_delta = |delta| {
-            told.note(&delta);
-            take(delta);
+        let mut on_delta = |delta| match delta {
+            Delta::Call(_) if outlet.is_full() => {}
+            delta => take(outlet.pass(delta)),
         };
-        let response = self.model.respond(request, &mut on_delta).await?;
-        told.rest(&response).into_iter().for_each(take);
+        let mut response = self.model.respond(request, &mut on_delta).await?;
+        outlet.admit(response.calls.len())?;
+        outlet.finish(&mut response).into_iter().for_each(take);
         Ok((response, turn))
     }
 
@@ -306,7 +324,7 @@ impl fmt::Debug for Agent {
 }
 
 impl Reply {
-    /// The text, without reasoning.
+    /// The text, without reasoning, and without commentary that the model made before its answer.
     pub fn text(&self) -> &str {
         &self.text
     }

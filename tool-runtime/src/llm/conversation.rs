@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use smol_str::{SmolStr, format_smolstr};
-
-use super::response::{Part, Wire, text_of};
-use super::{Format, Response, StopReason};
+use super::ids::Ids;
+use super::response::{CONTINUATION, Origin, Part, Wire, text_of};
+use super::{Response, StopReason};
 use crate::arguments;
 use crate::call::{Call, Outcome, Status, Withheld};
 use crate::session::LOST;
@@ -13,7 +12,7 @@ use crate::session::LOST;
 /// The messages between a user and a model.
 ///
 /// It is valid at every moment: each call has a distinct id, an object as its arguments, and one
-/// outcome. It can be sent in any [`Format`], whichever it began in.
+/// outcome. It can be sent in any [`Format`](super::Format), whichever it began in.
 ///
 /// It serializes with a format version, and every later release reads what an earlier one wrote.
 ///
@@ -52,8 +51,7 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub(super) role: Role,
-    /// The format that the wire JSON of the parts is in.
-    pub(super) format: Option<Format>,
+    pub(super) origin: Origin,
     pub(super) parts: Vec<Part>,
     pub(super) calls: Vec<Call>,
     pub(super) outcomes: Vec<Outcome>,
@@ -76,7 +74,7 @@ impl Conversation {
         let parts = vec![Part::Text(text.into(), Wire::new())];
         self.push(Message {
             role: Role::User,
-            format: None,
+            origin: Origin::default(),
             parts,
             calls: Vec::new(),
             outcomes: Vec::new(),
@@ -87,11 +85,11 @@ impl Conversation {
     /// Adds a model's message. Until [`Conversation::set_outcomes`], its calls count as
     /// [interrupted](Status::Interrupted), which is the truth if the program stops in between.
     pub fn push_response(&mut self, response: &Response) {
-        let Response { format, parts, calls, stop_reason, .. } = response.clone();
+        let Response { origin, parts, calls, stop_reason, .. } = response.clone();
         let outcomes = calls.iter().map(lost).collect();
         self.push(Message {
             role: Role::Assistant,
-            format,
+            origin,
             parts,
             calls: calls.into_iter().map(replayable).collect(),
             outcomes,
@@ -101,6 +99,9 @@ impl Conversation {
 
     /// Records the outcomes of the calls in the model's latest message, by position.
     ///
+    /// Ids are not compared, since they may have been replaced. Outcomes in another order would give one
+    /// call another's result, so a warning is logged for one that has the id of another of the calls.
+    ///
     /// # Panics
     ///
     /// Unless there is exactly one outcome for each of those calls.
@@ -109,6 +110,12 @@ impl Conversation {
         let slots = latest.map_or(&mut [][..], |message| &mut message.outcomes);
         let outcomes = Vec::from_iter(outcomes);
         assert_eq!(outcomes.len(), slots.len(), "each call of the latest response needs one outcome");
+        let ids = HashSet::<&str>::from_iter(slots.iter().map(Outcome::id));
+        let given = HashSet::<&str>::from_iter(outcomes.iter().map(Outcome::id));
+        let is_misplaced = |(slot, outcome): (&Outcome, &Outcome)| slot.id != outcome.id && ids.contains(outcome.id());
+        if given.len() == outcomes.len() && slots.iter().zip(&outcomes).any(is_misplaced) {
+            tracing::warn!(target: "tool_runtime", "the outcomes are not in the order of their calls, and are recorded by position");
+        }
         for (slot, outcome) in slots.iter_mut().zip(outcomes) {
             // Repairs are not saved, and a conversation is the same before and after saving.
             *slot = Outcome { id: std::mem::take(&mut slot.id), repairs: Vec::new(), ..outcome };
@@ -120,6 +127,7 @@ impl Conversation {
             call.id = self.ids.take(&call.id);
             outcome.id.clone_from(&call.id);
         }
+        self.ids.commit();
         self.messages.push(message);
     }
 }
@@ -165,6 +173,26 @@ impl Message {
             }
     }
 
+    /// Whether its provider has asked that it is neither shown nor sent back.
+    pub(super) fn is_void(&self) -> bool {
+        self.origin.voids(self.stop_reason)
+    }
+
+    /// Whether it is the start of a message, whose rest the same request brings with a token.
+    pub(super) fn is_continued(&self) -> bool {
+        self.origin.wire.contains_key(CONTINUATION)
+    }
+
+    /// The text for a reply: without the commentary on the way, if there is more than that.
+    pub(super) fn answer(&self) -> String {
+        let is_commentary = |part: &&Part| matches!(part, Part::Text(_, wire) if wire.get("phase").is_some_and(|phase| phase == "commentary"));
+        match text_of(self.parts.iter().filter(|part| !is_commentary(part))) {
+            _ if self.is_void() => String::new(),
+            answer if answer.is_empty() => self.text(),
+            answer => answer,
+        }
+    }
+
     /// One outcome for each call.
     pub fn outcomes(&self) -> &[Outcome] {
         &self.outcomes
@@ -178,27 +206,6 @@ pub(super) fn lost(call: &Call) -> Outcome {
 
 /// A provider that is sent broken arguments refuses this request and all that follow.
 pub(super) fn replayable(call: Call) -> Call {
-    let arguments = match arguments::object(&call.arguments) {
-        Some((_, false)) => call.arguments,
-        Some((repaired, true)) => repaired.to_string(),
-        None => "{}".to_owned(),
-    };
+    let arguments = arguments::object(&call.arguments).unwrap_or_else(|| "{}".to_owned());
     Call { arguments, withheld: Some(Withheld::Recorded), ..call }
-}
-
-/// The call ids that are taken.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Ids(HashSet<SmolStr>);
-
-impl Ids {
-    /// Takes `wanted`, or a new id if that is empty or taken.
-    pub(super) fn take(&mut self, wanted: &str) -> SmolStr {
-        let (mut id, mut number) = (SmolStr::new(wanted), self.0.len());
-        while id.is_empty() || !self.0.insert(id.clone()) {
-            number += 1;
-            // Mistral accepts exactly nine letters and digits.
-            id = format_smolstr!("call{number:05}");
-        }
-        id
-    }
 }

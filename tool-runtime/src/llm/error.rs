@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::remedies::{self, Remedy};
+use crate::arguments::clip;
 use crate::terminal::plain;
 
 /// Why a request to a model, or an agent's run, gave no reply.
@@ -13,7 +15,9 @@ use crate::terminal::plain;
 #[non_exhaustive]
 pub enum Error {
     /// The provider reported an error, as an HTTP status or inside a response.
-    #[error("the provider reported an error{}: {}", label(*status, code.as_deref()), plain(message, 2000))]
+    ///
+    /// Where a setting is known to cure it, that is displayed after the provider's words.
+    #[error("the provider reported an error{}: {}{}", label(*status, code.as_deref()), plain(message, 2000), self.hint())]
     #[non_exhaustive]
     Provider {
         /// The HTTP status, if that was an error too.
@@ -55,7 +59,7 @@ pub enum Error {
         limit: usize,
     },
     /// The request could not be made, so nothing was sent.
-    #[error("the request cannot be made: {reason}")]
+    #[error("the request cannot be made: {}", plain(reason, 1000))]
     #[non_exhaustive]
     InvalidRequest {
         /// What is wrong.
@@ -74,6 +78,27 @@ pub enum Error {
     /// The error of a [`Model`](super::Model) of your own, or of [`Agent::on_change`](super::Agent::on_change).
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
+    /// The request, with its retries, took too long.
+    #[error("there was no whole response within {limit:?}")]
+    #[non_exhaustive]
+    TimedOut {
+        /// The limit on time.
+        limit: Duration,
+    },
+    /// The events of a stream do not add up to one message. None of its calls has changed anything.
+    #[error("the stream is garbled: {reason}")]
+    #[non_exhaustive]
+    Garbled {
+        /// What came that should not have.
+        reason: &'static str,
+    },
+    /// A message has too many calls. None of them has changed anything.
+    #[error("the message has over {limit} calls")]
+    #[non_exhaustive]
+    TooManyCalls {
+        /// The limit, from [`Request::max_calls`](super::Request::max_calls).
+        limit: usize,
+    },
 }
 
 fn label(status: Option<u16>, code: Option<&str>) -> String {
@@ -101,7 +126,11 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         matches!(
             self,
-            Self::Provider { retryable: true, .. } | Self::Connection(_) | Self::Idle { .. } | Self::EndedEarly
+            Self::Provider { retryable: true, .. }
+                | Self::Connection(_)
+                | Self::Idle { .. }
+                | Self::EndedEarly
+                | Self::Garbled { .. }
         )
     }
 
@@ -118,10 +147,35 @@ impl Error {
         Self::InvalidResponse { reason: reason.into() }
     }
 
+    pub(super) fn garbled(reason: &'static str) -> Self {
+        Self::Garbled { reason }
+    }
+
+    /// For a message that ended with a `word` for a fault.
+    pub(super) fn ended_badly(word: &str, details: Option<&str>, retryable: bool) -> Self {
+        let code = word.rsplit([':', ' ']).next().map(str::to_owned);
+        let message = details.map_or_else(|| format!("the message ended with {word:?}"), str::to_owned);
+        Self::Provider { status: None, code, message, retryable, retry_after: None }
+    }
+
+    /// What would cure a refusal of the request itself.
+    pub(super) fn remedy(&self) -> Option<&'static Remedy> {
+        match self {
+            Self::Provider { status: None | Some(400 | 404 | 413 | 422), retryable: false, message, .. } => {
+                remedies::find(message)
+            }
+            _ => None,
+        }
+    }
+
+    fn hint(&self) -> String {
+        self.remedy().map(|remedy| format!(" (hint: {})", remedy.hint)).unwrap_or_default()
+    }
+
     /// Reads the error object of any provider.
     pub(super) fn reported(status: Option<u16>, error: &Value) -> Self {
-        let codes =
-            ["code", "status", "type"].map(|key| error[key].as_str().filter(|code| !matches!(*code, "" | "error")));
+        let codes = [&error["details"]["error_code"], &error["code"], &error["status"], &error["type"]]
+            .map(|code| code.as_str().filter(|code| !matches!(*code, "" | "error")));
         let codes = || codes.iter().flatten();
         let number =
             status.map(u64::from).or_else(|| ["code", "status_code"].iter().find_map(|&key| error[key].as_u64()));
@@ -138,15 +192,20 @@ impl Error {
             status,
             code: codes().next().map(|&code| code.to_owned()),
             message: if words.is_empty() { error.to_string() } else { words.join(": ") },
-            retryable: passing && !codes().any(|&code| code == "insufficient_quota"),
+            retryable: passing && !codes().any(|&code| code == "insufficient_quota" || code.contains("spend_limit")),
             retry_after: error["details"].as_array().and_then(|details| details.iter().find_map(delay)),
         }
     }
 
     /// The `error.type` of a span.
     pub(super) fn record(&self, span: &tracing::Span) {
-        let kind = match self {
+        let kind: &str = match self {
+            Self::Provider { code: Some(code), .. } => &clip(code, 80),
+            Self::Provider { status: Some(status), .. } => &status.to_string(),
             Self::Provider { .. } => "provider",
+            Self::TimedOut { .. } => "timeout",
+            Self::Garbled { .. } => "garbled",
+            Self::TooManyCalls { .. } => "too_many_calls",
             Self::Connection(_) => "connection",
             Self::Idle { .. } => "idle",
             Self::EndedEarly => "ended_early",

@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::wire::{self, Codec};
+use super::wire::{self, Codec, History};
 use super::{Decoder, Error, Request, ToolChoice};
+use crate::alias::alias;
+use crate::json::Json;
 use crate::registry::Registry;
-use crate::tool::alias;
 
 /// A provider's wire format: it writes requests and reads responses, and does no I/O.
 ///
@@ -61,26 +62,30 @@ impl Format {
     /// The `tools` of a request.
     ///
     /// What the provider's dialect of JSON Schema cannot say moves into a description, and is
-    /// still enforced. A name that providers forbid becomes an alias, which sessions accept.
+    /// still enforced. A name that providers forbid, of a tool or of a parameter, becomes an alias,
+    /// which sessions accept.
+    ///
+    /// A `Value` has an order of its own, so the parameters are sorted unless serde_json has
+    /// `preserve_order`. [`Format::body_bytes`] keeps theirs.
     ///
     /// # Errors
     ///
-    /// If the format cannot offer a tool at all. These four can offer any.
+    /// If the format cannot offer the tools at all. These four can offer any tool, but Gemini at most 512.
     pub fn tools(self, registry: &Registry) -> Result<Value, Error> {
-        Ok((self.codec().tools)(registry, false))
+        value(&(self.codec().tools)(registry, false)?)
     }
 
     /// Like [`Format::tools`], but asks the provider to hold the model to each schema.
     ///
-    /// A tool that cannot be strict, such as one that takes a map, goes out without it, and Gemini
-    /// has no such switch. OpenAI's models then send `null` for what they leave out, which takes
+    /// A tool that cannot be strict, such as one that takes a map, goes out without it. Gemini's switch
+    /// is not in its tools, but in the body of a [strict](Request::strict) request. OpenAI's models then send `null` for what they leave out, which takes
     /// the session's [repairs](crate::SessionBuilder::repairs).
     ///
     /// # Errors
     ///
     /// As for [`Format::tools`].
     pub fn strict_tools(self, registry: &Registry) -> Result<Value, Error> {
-        Ok((self.codec().tools)(registry, true))
+        value(&(self.codec().tools)(registry, true)?)
     }
 
     /// What follows the base URL, such as `/chat/completions`.
@@ -88,12 +93,28 @@ impl Format {
         (self.codec().path)(model, request.stream)
     }
 
-    /// The JSON to send.
+    /// The JSON to send, in the order of a `Value`. See [`Format::body_bytes`].
     ///
     /// # Errors
     ///
-    /// If the conversation is empty, or the request forces a tool that it does not offer.
+    /// If the conversation is empty, the request forces a tool that it does not offer, or as for
+    /// [`Format::tools`].
     pub fn body(self, model: &str, request: &Request<'_>) -> Result<Value, Error> {
+        value(&self.ordered_body(model, request)?)
+    }
+
+    /// The JSON to send, with a declared tool's parameters in their order, and the arguments of past calls
+    /// as the model wrote them. A model fills parameters in the order that it is shown, and a local
+    /// server's cache needs its own words back.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Format::body`].
+    pub fn body_bytes(self, model: &str, request: &Request<'_>) -> Result<Vec<u8>, Error> {
+        Ok(self.ordered_body(model, request)?.to_text().into_bytes())
+    }
+
+    pub(super) fn ordered_body(self, model: &str, request: &Request<'_>) -> Result<Json, Error> {
         if request.conversation.messages().is_empty() {
             return Err(Error::invalid_request("the conversation has no messages"));
         }
@@ -103,11 +124,12 @@ impl Format {
                 || Error::invalid_request(format!("the forced tool `{}` is not on offer", name.escape_debug()));
             *name = alias(request.registry.get(&name).ok_or_else(unknown)?.name()).into_owned();
         }
-        let mut body = (self.codec().body)(model, &request);
-        body["tools"] = (self.codec().tools)(request.registry, request.strict);
-        if let Value::Object(fields) = &mut body {
-            fields.retain(|_, value| !value.is_null());
-        }
+        let (tools, mut history) =
+            ((self.codec().tools)(request.registry, request.strict)?, History::new(self, &request));
+        let fields = std::mem::take(&mut history.fields);
+        let mut body = (self.codec().body)(model, &request, history, tools);
+        fields.into_iter().for_each(|(name, value)| body.set(name, value));
+        body.members().into_iter().for_each(|fields| fields.retain(|(_, value)| !value.is_null()));
         Ok(body)
     }
 
@@ -115,6 +137,10 @@ impl Format {
     pub fn decoder(self, request: &Request<'_>) -> Decoder {
         Decoder::new(self, request)
     }
+}
+
+fn value(json: &Json) -> Result<Value, Error> {
+    serde_json::to_value(json).map_err(|error| Error::invalid_request(error.to_string()))
 }
 
 impl fmt::Display for Format {

@@ -31,25 +31,28 @@ mod agent;
 #[cfg(feature = "http")]
 mod client;
 mod conversation;
-mod decoder;
 pub(crate) mod dialect;
-mod draft;
 mod error;
 mod format;
+mod ids;
 mod model;
+mod outlet;
+mod quirk;
+mod reading;
+mod remedies;
 mod response;
 mod saved;
 mod scripted;
-mod strict;
 mod wire;
 
 pub use agent::{Agent, Reply};
 #[cfg(feature = "http")]
 pub use client::Client;
 pub use conversation::{Conversation, Message, Role};
-pub use decoder::Decoder;
 pub use error::Error;
 pub use format::{Format, ParseFormatError};
 pub use model::{Delta, Model, Request, ToolChoice};
+pub use quirk::Quirk;
+pub use reading::Decoder;
 pub use response::{Response, StopReason, Usage};
 pub use scripted::ScriptedModel;

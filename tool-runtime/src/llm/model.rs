@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversation, Error, Response};
+use super::{Conversation, Error, Quirk, Response};
 use crate::call::Call;
 use crate::contain::BoxFuture;
 use crate::registry::Registry;
@@ -31,6 +31,11 @@ pub trait Model: Send + Sync + 'static {
         request: Request<'_>,
         on_delta: &mut (dyn FnMut(Delta) + Send),
     ) -> impl Future<Output = Result<Response, Error>> + Send;
+
+    /// Who serves the model, such as `anthropic`, for the `gen_ai.provider.name` of an agent's span.
+    fn provider_name(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl<M: Model> Model for Arc<M> {
@@ -41,6 +46,10 @@ impl<M: Model> Model for Arc<M> {
     ) -> impl Future<Output = Result<Response, Error>> + Send {
         M::respond(self, request, on_delta)
     }
+
+    fn provider_name(&self) -> Option<&str> {
+        M::provider_name(self)
+    }
 }
 
 /// A [`Model`] as a trait object.
@@ -50,6 +59,8 @@ pub(super) trait DynModel: Send + Sync {
         request: Request<'a>,
         on_delta: &'a mut (dyn FnMut(Delta) + Send),
     ) -> BoxFuture<'a, Result<Response, Error>>;
+
+    fn provider(&self) -> Option<&str>;
 }
 
 impl<M: Model> DynModel for M {
@@ -59,6 +70,10 @@ impl<M: Model> DynModel for M {
         on_delta: &'a mut (dyn FnMut(Delta) + Send),
     ) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(Model::respond(self, request, on_delta))
+    }
+
+    fn provider(&self) -> Option<&str> {
+        self.provider_name()
     }
 }
 
@@ -77,15 +92,32 @@ pub struct Request<'a> {
     /// Whether a message may hold several calls. `None` leaves it to the provider, and Gemini has
     /// no such switch.
     pub parallel_tool_calls: Option<bool>,
-    /// The most tokens to generate. Anthropic demands a limit, and gets 8,192 for `None`.
+    /// The most tokens to generate. Anthropic demands a limit, and gets 8,192 for `None`, which
+    /// includes thinking and is too little for a hard task.
     pub max_tokens: Option<u32>,
     /// Whether to offer the tools as [`Format::strict_tools`](super::Format::strict_tools) does.
     pub strict: bool,
     /// Whether to ask for a stream.
     pub stream: bool,
+    /// Whether to have the start of the request cached, where that takes asking. Anthropic gets marks on
+    /// the tools, the system prompt and the latest messages. Responses gets the system prompt as a
+    /// message, since some models never cache `instructions`.
+    pub cache: bool,
+    /// Whether OpenAI may keep the response, which in Responses it does for `None`. Nothing here needs it to.
+    pub store: Option<bool>,
+    /// The name of the server. Reasoning and signatures from a server with a name go back to that name alone.
+    pub provider: Option<&'a str>,
+    /// Where the model or its host differs from the format.
+    pub quirks: &'a [Quirk],
+    /// The most images to send, the latest first. Others are named in their place. `None` is the format's limit.
+    pub max_images: Option<usize>,
+    /// A message with more calls is an error. The default is 1,024.
+    pub max_calls: usize,
 }
 
 impl<'a> Request<'a> {
+    pub(super) const MAX_CALLS: usize = 1024;
+
     /// A request that leaves all else to the provider.
     pub fn new(conversation: &'a Conversation, registry: &'a Registry) -> Self {
         Self {
@@ -97,7 +129,17 @@ impl<'a> Request<'a> {
             max_tokens: None,
             strict: false,
             stream: false,
+            cache: false,
+            store: None,
+            provider: None,
+            quirks: &[],
+            max_images: None,
+            max_calls: Self::MAX_CALLS,
         }
+    }
+
+    pub(super) fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
     }
 }
 
@@ -127,32 +169,4 @@ pub enum Delta {
     /// The pieces so far are void, because the request is being retried or the end of the message
     /// took a call back. Drop the streaming turn, and open a new one.
     Restart,
-}
-
-/// What has been handed out of one message.
-#[derive(Debug, Default)]
-pub(super) struct Told {
-    text: usize,
-    calls: Vec<Call>,
-}
-
-impl Told {
-    pub(super) fn note(&mut self, delta: &Delta) {
-        match delta {
-            Delta::Text(text) => self.text += text.len(),
-            Delta::Call(call) => self.calls.push(call.clone()),
-            Delta::Restart => *self = Self::default(),
-        }
-    }
-
-    /// The deltas that are still owed, now that the whole message is known.
-    pub(super) fn rest(&self, response: &Response) -> Vec<Delta> {
-        let (text, calls) = (response.text(), response.calls());
-        let stand = self.calls.iter().zip(calls).all(|(told, call)| told.withheld == call.withheld);
-        let agreed = text.get(self.text..).zip(calls.strip_prefix(&*self.calls)).filter(|_| stand);
-        let restart = agreed.is_none().then_some(Delta::Restart);
-        let (text, calls) = agreed.unwrap_or((&text, calls));
-        let text = (!text.is_empty()).then(|| Delta::Text(text.to_owned()));
-        restart.into_iter().chain(text).chain(calls.iter().cloned().map(Delta::Call)).collect()
-    }
 }

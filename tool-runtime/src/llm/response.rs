@@ -21,14 +21,41 @@ pub(super) enum Part {
     Opaque(Wire),
 }
 
-pub(super) fn text_of(parts: &[Part]) -> String {
-    parts.iter().filter_map(|part| if let Part::Text(text, _) = part { Some(text.as_str()) } else { None }).collect()
+pub(super) fn text_of<'a>(parts: impl IntoIterator<Item = &'a Part>) -> String {
+    parts
+        .into_iter()
+        .filter_map(|part| if let Part::Text(text, _) = part { Some(text.as_str()) } else { None })
+        .collect()
+}
+
+/// The field with which Gemini goes on with a message.
+pub(super) const CONTINUATION: &str = "continuationToken";
+
+/// Where a model's message came from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Origin {
+    /// The format that the wire JSON of the message and its parts is in.
+    pub(super) format: Option<Format>,
+    /// The name that the user gave the server.
+    pub(super) provider: Option<String>,
+    /// Fields that the next request must have.
+    pub(super) wire: Wire,
+}
+
+impl Origin {
+    /// Whether the provider asks that a message which ended so is neither shown nor sent back.
+    pub(super) fn voids(&self, reason: StopReason) -> bool {
+        self.format == Some(Format::Anthropic) && reason == StopReason::Refusal
+    }
 }
 
 /// One message from a model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Response {
-    pub(super) format: Option<Format>,
+    pub(super) origin: Origin,
+    /// The provider's names for the response and for the model, which may be empty.
+    pub(super) id: String,
+    pub(super) model: String,
     pub(super) parts: Vec<Part>,
     pub(super) calls: Vec<Call>,
     pub(super) stop_reason: StopReason,
@@ -41,7 +68,8 @@ impl Response {
         let calls = Vec::from_iter(calls);
         let text = Some(text.into()).filter(|text| !text.is_empty()).map(|text| Part::Text(text, Wire::new()));
         let parts = text.into_iter().chain(calls.iter().map(|_| Part::Call(Wire::new()))).collect();
-        Self { format: None, parts, calls, stop_reason: StopReason::End, usage: Usage::default() }
+        let (origin, id, model, usage) = Default::default();
+        Self { origin, id, model, parts, calls, stop_reason: StopReason::End, usage }
     }
 
     /// Sets why the message ended. After [`StopReason::Length`] a session refuses the call that
@@ -65,7 +93,7 @@ impl Response {
         Self { usage, ..self }
     }
 
-    /// The text, without reasoning.
+    /// The text, without reasoning, and with any commentary that came before the answer.
     pub fn text(&self) -> String {
         text_of(&self.parts)
     }
@@ -110,19 +138,30 @@ pub struct Usage {
     pub input_tokens: u64,
     /// Those of the tokens read that came from the provider's cache.
     pub cached_input_tokens: u64,
+    /// Those of the tokens read that were written to the cache, which costs extra.
+    pub cache_write_tokens: u64,
     /// Tokens written, reasoning included.
     pub output_tokens: u64,
+    /// Those of the tokens written that were reasoning.
+    pub reasoning_tokens: u64,
 }
 
 impl Usage {
     /// A count without cached tokens.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, cached_input_tokens: 0, output_tokens }
+        Self { input_tokens, output_tokens, ..Self::default() }
     }
 
     pub(super) fn record(self, span: &tracing::Span) {
-        span.record("gen_ai.usage.input_tokens", self.input_tokens)
-            .record("gen_ai.usage.output_tokens", self.output_tokens);
+        let counts = [
+            ("gen_ai.usage.input_tokens", self.input_tokens),
+            ("gen_ai.usage.cache_read.input_tokens", self.cached_input_tokens),
+            ("gen_ai.usage.cache_creation.input_tokens", self.cache_write_tokens),
+            ("gen_ai.usage.output_tokens", self.output_tokens),
+            ("gen_ai.usage.reasoning.output_tokens", self.reasoning_tokens),
+        ];
+        // OpenTelemetry's integers are signed, and its bridge would make text of any other.
+        counts.into_iter().for_each(|(field, count)| _ = span.record(field, i64::try_from(count).unwrap_or(i64::MAX)));
     }
 }
 
@@ -130,6 +169,8 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.cached_input_tokens = self.cached_input_tokens.saturating_add(other.cached_input_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.reasoning_tokens = self.reasoning_tokens.saturating_add(other.reasoning_tokens);
     }
 }

@@ -9,11 +9,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::conversation::{lost, replayable};
-use super::response::{Part, Wire};
+use super::response::{Origin, Part, Wire};
 use super::{Conversation, Format, Message, Role, StopReason};
+use crate::arguments::is_deeper;
 use crate::call::{Call, Outcome, Output, Status};
+use crate::terminal::plain;
 
-const VERSION: u64 = 1;
+/// Version 2 adds a message's `provider` and `wire`. A conversation with neither is written as version 1.
+const VERSION: u64 = 2;
+
+/// How deep a part's wire JSON may nest. A provider's is parsed in pieces, so it can pass serde_json's 128.
+const DEEPEST_WIRE: usize = 140;
 
 #[derive(Serialize, Deserialize)]
 #[serde(expecting = "a saved conversation")]
@@ -30,6 +36,10 @@ struct SavedMessage {
     role: Role,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     format: Option<Named>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provider: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wire: Option<String>,
     #[serde(with = "SavedStopReason", default = "ended", skip_serializing_if = "has_ended")]
     stop_reason: StopReason,
     parts: Vec<SavedPart>,
@@ -131,24 +141,27 @@ fn has_ended(reason: &StopReason) -> bool {
 
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Saved { version: VERSION, messages: Vec::from_iter(self.messages().iter().map(save)) }.serialize(serializer)
+        let messages = Vec::from_iter(self.messages().iter().map(save));
+        let needs_2 = messages.iter().any(|message| message.provider.is_some() || message.wire.is_some());
+        Saved { version: if needs_2 { 2 } else { 1 }, messages }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Conversation {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let damaged = |reason: String| D::Error::custom(format!("the saved conversation is damaged: {reason}"));
+        let damaged =
+            |reason: String| D::Error::custom(format!("the saved conversation is damaged: {}", plain(&reason, 500)));
         let saved = Saved::<Value>::deserialize(deserializer).map_err(|error| damaged(error.to_string()))?;
         match (saved.version, saved.messages) {
             (newer, _) if newer > VERSION => Err(D::Error::custom(format!(
                 "the conversation was saved in format version {newer}, and this release of tool-runtime reads up to \
                  version {VERSION}; upgrade it"
             ))),
-            (VERSION, Value::Array(messages)) => (1..)
+            (1..=VERSION, Value::Array(messages)) => (1..)
                 .zip(messages)
                 .map(|(number, message)| load(message).map_err(|error| damaged(format!("message {number}: {error}"))))
                 .collect(),
-            (VERSION, _) => Err(damaged("it has no list of `messages`".to_owned())),
+            (1..=VERSION, _) => Err(damaged("it has no list of `messages`".to_owned())),
             (other, _) => Err(damaged(format!("there is no version {other}"))),
         }
     }
@@ -179,18 +192,19 @@ fn save(message: &Message) -> SavedMessage {
     SavedMessage {
         role: message.role,
         stop_reason: message.stop_reason,
-        format: message.format.map(Named),
+        format: message.origin.format.map(Named),
+        provider: message.origin.provider.clone(),
+        wire: text(&message.origin.wire),
         parts: message.parts.iter().map(part).collect(),
     }
 }
 
 fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
-    let SavedMessage { role, format, stop_reason, parts } = serde_json::from_value(message)?;
-    let parse = |wire: Option<String>| wire.map_or(Ok(Wire::new()), |wire| serde_json::from_str(&wire));
+    let SavedMessage { role, format, provider, wire, stop_reason, parts } = serde_json::from_value(message)?;
     let mut message = Message {
         role,
         stop_reason,
-        format: format.map(|named| named.0),
+        origin: Origin { format: format.map(|named| named.0), provider, wire: parse(wire)? },
         parts: Vec::new(),
         calls: Vec::new(),
         outcomes: Vec::new(),
@@ -209,6 +223,17 @@ fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
         });
     }
     Ok(message)
+}
+
+fn parse(wire: Option<String>) -> Result<Wire, Box<dyn std::error::Error>> {
+    let Some(wire) = wire else { return Ok(Wire::new()) };
+    if is_deeper(&wire, DEEPEST_WIRE) {
+        return Err(format!("a part is nested over {DEEPEST_WIRE} levels deep").into());
+    }
+    let mut text = serde_json::Deserializer::from_str(&wire);
+    text.disable_recursion_limit();
+    let members = Wire::deserialize(&mut text)?;
+    Ok(text.end().map(|()| members)?)
 }
 
 fn load_outcome(saved: SavedOutcome) -> Result<Outcome, data_encoding::DecodeError> {

@@ -2,98 +2,105 @@
 
 use std::time::Duration;
 
-use reqwest::Url;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
-use tracing::field::Empty;
 
-use super::{Client, retry};
+use super::{Client, retry, span};
 use crate::arguments::clip;
 use crate::llm::{Delta, Error, Format, Model, Request, Response, StopReason};
 use crate::secrets::Secrets;
+use crate::surrogates;
+
+/// How long the body of an error may take. Its status says enough if it does not come.
+const ERROR_BODY_TIME: Duration = Duration::from_secs(5);
 
 impl Model for Client {
-    async fn respond(
-        &self,
-        mut request: Request<'_>,
-        on_delta: &mut (dyn FnMut(Delta) + Send),
-    ) -> Result<Response, Error> {
-        request.stream |= self.stream;
-        request.strict |= self.strict;
-        request.parallel_tool_calls = request.parallel_tool_calls.or(self.parallel_tool_calls);
-        request.max_tokens = request.max_tokens.or(self.max_tokens);
-        let (operation, provider) = match self.format {
-            Format::OpenAiChat | Format::OpenAiResponses => ("chat", "openai"),
-            Format::Anthropic => ("chat", "anthropic"),
-            Format::Gemini => ("generate_content", "gcp.gemini"),
+    async fn respond(&self, request: Request<'_>, on_delta: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
+        let request = Request {
+            stream: request.stream || self.stream,
+            strict: request.strict || self.strict,
+            cache: request.cache || self.cache,
+            parallel_tool_calls: request.parallel_tool_calls.or(self.parallel_tool_calls),
+            max_tokens: request.max_tokens.or(self.max_tokens),
+            store: request.store.or(self.store),
+            provider: request.provider.or(self.provider.as_deref()),
+            max_images: request.max_images.or(self.max_images),
+            ..request
         };
-        let url = self.base_url().ok();
-        let span = tracing::info_span!(
-            target: "tool_runtime",
-            "chat",
-            otel.name = format!("{operation} {}", self.model),
-            otel.kind = "client",
-            otel.status_code = Empty,
-            gen_ai.operation.name = operation,
-            gen_ai.provider.name = provider,
-            gen_ai.request.model = self.model,
-            gen_ai.request.max_tokens = request.max_tokens,
-            gen_ai.response.finish_reasons = Empty,
-            gen_ai.usage.input_tokens = Empty,
-            gen_ai.usage.output_tokens = Empty,
-            server.address = url.as_ref().and_then(Url::host_str),
-            server.port = url.as_ref().and_then(Url::port_or_known_default),
-            "error.type" = Empty,
-        );
-        let response =
-            self.send(&request, on_delta).instrument(span.clone()).await.inspect_err(|error| error.record(&span))?;
-        response.usage.record(&span);
-        let reason = match response.stop_reason {
-            StopReason::Length => "length",
-            StopReason::Refusal => "content_filter",
-            _ if response.calls.is_empty() => "stop",
-            _ => "tool_call",
-        };
-        span.record("gen_ai.response.finish_reasons", format!("[\"{reason}\"]"));
-        Ok(response)
+        let span = span::open(self, &request);
+        let sent = timeout(self.timeout, self.send(&request, on_delta)).instrument(span.clone()).await;
+        let response = sent.unwrap_or(Err(Error::TimedOut { limit: self.timeout }));
+        span::close(&span, &response);
+        response.inspect(|response| span.in_scope(|| self.advise(&request, response)))
+    }
+
+    fn provider_name(&self) -> Option<&str> {
+        Some(self.provider.as_deref().unwrap_or(match self.format {
+            Format::OpenAiChat | Format::OpenAiResponses => "openai",
+            Format::Anthropic => "anthropic",
+            Format::Gemini => "gcp.gemini",
+        }))
     }
 }
 
 impl Client {
     async fn send(&self, request: &Request<'_>, on_delta: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
-        let prepared = self.prepare(request)?;
-        let mut retries = 0;
+        let (mut quirks, mut retries) = ([request.quirks, &self.quirks].concat(), 0);
         loop {
             let mut told = false;
             let mut on_piece = |delta| {
                 told = true;
                 on_delta(delta);
             };
-            let attempt = prepared.try_clone().expect("the body is not a stream");
-            let error = match self.attempt(attempt, request, &mut on_piece).await {
+            let error = match self.attempt(&Request { quirks: &quirks, ..request.clone() }, &mut on_piece).await {
                 Ok(response) => return Ok(response),
                 Err(error) => self.redact(error),
             };
-            let Some(wait) = retry::delay(&error, retries).filter(|_| retries < self.max_retries) else {
-                return Err(error);
+            let wait = match error.remedy().and_then(|remedy| remedy.fallback).filter(|quirk| !quirks.contains(quirk)) {
+                Some(quirk) => {
+                    quirks.push(quirk);
+                    Duration::ZERO
+                }
+                None => {
+                    let Some(wait) = retry::delay(&error, retries).filter(|_| retries < self.max_retries) else {
+                        return Err(error);
+                    };
+                    retries += 1;
+                    wait
+                }
             };
             tracing::warn!(target: "tool_runtime", %error, ?wait, "retrying the request");
             if told {
                 on_delta(Delta::Restart);
             }
             sleep(wait).await;
-            retries += 1;
+        }
+    }
+
+    /// Names the setting for a limit on tokens that went wrong without a refusal.
+    fn advise(&self, request: &Request<'_>, response: &Response) {
+        let is_over = |limit| {
+            response.usage.output_tokens - response.usage.reasoning_tokens.min(response.usage.output_tokens)
+                > u64::from(limit)
+        };
+        match (self.format, request.max_tokens) {
+            (Format::Anthropic, None) if response.stop_reason == StopReason::Length => {
+                tracing::warn!(target: "tool_runtime", "the message reached the default limit of 8,192 tokens; set `Client::max_tokens`");
+            }
+            (Format::OpenAiChat, Some(limit)) if is_over(limit) => {
+                tracing::warn!(target: "tool_runtime", limit, "the server ignored the limit on tokens; set `Quirk::MaxTokens`");
+            }
+            _ => {}
         }
     }
 
     async fn attempt(
         &self,
-        prepared: reqwest::RequestBuilder,
         request: &Request<'_>,
         on_delta: &mut (dyn FnMut(Delta) + Send),
     ) -> Result<Response, Error> {
-        let mut response = self.unless_idle(prepared.send()).await?;
+        let mut response = self.unless_idle(self.prepare(request)?.send()).await?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
@@ -126,13 +133,16 @@ impl Client {
     /// The error in a response whose status is not a success.
     async fn refusal(&self, mut response: reqwest::Response) -> Error {
         let (status, mut body) = (response.status(), Vec::new());
-        while body.len() < 64 << 10
-            && let Ok(Some(chunk)) = self.unless_idle(response.chunk()).await
-        {
-            body.extend(chunk);
-        }
+        let read = async {
+            while body.len() < 64 << 10
+                && let Ok(Some(chunk)) = self.unless_idle(response.chunk()).await
+            {
+                body.extend(chunk);
+            }
+        };
+        let _ = timeout(ERROR_BODY_TIME, read).await;
         let text = self.secrets().redact(String::from_utf8_lossy(&body).trim());
-        let body = match serde_json::from_str::<Value>(&text) {
+        let body = match serde_json::from_str::<Value>(&surrogates::replace(&text, |_| char::REPLACEMENT_CHARACTER)) {
             _ if status.is_redirection() => {
                 "the server redirects to another origin or in a circle; give its new address as the base URL".into()
             }
@@ -149,6 +159,9 @@ impl Client {
     fn redact(&self, mut error: Error) -> Error {
         if let Error::Provider { message, .. } | Error::InvalidResponse { reason: message } = &mut error {
             *message = self.secrets().redact(message);
+        }
+        if let Error::Provider { code: Some(code), .. } = &mut error {
+            *code = self.secrets().redact(code);
         }
         error
     }

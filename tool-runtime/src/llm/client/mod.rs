@@ -3,6 +3,7 @@
 mod exchange;
 mod prepare;
 mod retry;
+mod span;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Error, Format};
+use super::{Error, Format, Quirk};
 
 /// A [`Model`](super::Model) behind a provider's HTTP API, or a server that speaks its [`Format`].
 ///
@@ -41,6 +42,12 @@ pub struct Client {
     strict: bool,
     parallel_tool_calls: Option<bool>,
     max_tokens: Option<u32>,
+    cache: bool,
+    store: Option<bool>,
+    provider: Option<String>,
+    quirks: Vec<Quirk>,
+    max_images: Option<usize>,
+    timeout: Duration,
     connect_timeout: Duration,
     idle_timeout: Duration,
     max_response_bytes: usize,
@@ -65,6 +72,12 @@ impl Client {
             strict: false,
             parallel_tool_calls: None,
             max_tokens: None,
+            cache: false,
+            store: None,
+            provider: None,
+            quirks: Vec::new(),
+            max_images: None,
+            timeout: Duration::from_secs(3600),
             connect_timeout: Duration::from_secs(10),
             idle_timeout: Duration::from_secs(600),
             max_response_bytes: 256 << 20,
@@ -136,6 +149,35 @@ impl Client {
         Self { max_tokens: Some(limit), ..self }
     }
 
+    /// Sets whether to ask for caching, as [`Request::cache`](super::Request::cache) does. By default
+    /// that is off, and each step with Claude pays in full for the history.
+    pub fn cache(self, cache: bool) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Sets whether OpenAI may keep responses. By default it keeps those of its Responses API, for 30
+    /// days or more, although nothing here needs that.
+    pub fn store(self, store: bool) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Names the server, such as `gcp.vertex_ai`, for spans and for conversations that move between servers
+    /// of one format. Its reasoning and signatures then go back to a client of this name alone.
+    pub fn provider(self, name: impl Into<String>) -> Self {
+        Self { provider: Some(name.into()), ..self }
+    }
+
+    /// Allows for a way in which the model or its host differs from the format.
+    pub fn quirk(mut self, quirk: Quirk) -> Self {
+        self.quirks.push(quirk);
+        self
+    }
+
+    /// Limits the images in a request to the latest ones. For a model that takes none, set 0.
+    pub fn max_images(self, limit: usize) -> Self {
+        Self { max_images: Some(limit), ..self }
+    }
+
     /// Sends a header with each request, in place of any other of that name.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
@@ -149,6 +191,12 @@ impl Client {
     pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.body_fields.push((name.into(), value.into()));
         self
+    }
+
+    /// Limits the whole time for a response, with its retries, however much the server sends meanwhile.
+    /// The default is an hour.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Limits the wait for a connection. The default is 10 seconds.

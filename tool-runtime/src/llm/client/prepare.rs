@@ -2,18 +2,17 @@
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Client;
-use crate::llm::{Error, Format, Request};
+use crate::json::Json;
+use crate::llm::{Error, Format, Quirk, Request};
 
 impl Client {
     pub(super) fn prepare(&self, request: &Request<'_>) -> Result<reqwest::RequestBuilder, Error> {
-        let mut body = self.format.body(&self.model, request)?;
-        if let Value::Object(fields) = &mut body {
-            self.body_fields.iter().for_each(|(name, value)| patch(fields, name, value));
-        }
-        Ok(self.http()?.post(self.url(request)?).headers(self.headers()?).body(body.to_string()))
+        let mut body = self.format.ordered_body(&self.model, request)?;
+        self.body_fields.iter().for_each(|(name, value)| patch(&mut body, name, value));
+        Ok(self.http()?.post(self.url(request)?).headers(self.headers(request)?).body(body.to_text()))
     }
 
     fn http(&self) -> Result<&reqwest::Client, Error> {
@@ -46,7 +45,7 @@ impl Client {
         Ok(url)
     }
 
-    fn headers(&self) -> Result<HeaderMap, Error> {
+    fn headers(&self, request: &Request<'_>) -> Result<HeaderMap, Error> {
         let key = self.api_key.clone().map(|key| match self.format {
             Format::OpenAiChat | Format::OpenAiResponses => ("authorization", format!("Bearer {key}")),
             Format::Anthropic => ("x-api-key", key),
@@ -54,8 +53,14 @@ impl Client {
         });
         let version = (self.format == Format::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
         let extra = self.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        let drops_stale = request.has(Quirk::DropStaleThinking) && !request.has(Quirk::NoReasoning);
+        let beta = (self.format == Format::Anthropic && drops_stale).then(|| {
+            let own = self.headers.iter().rfind(|(name, _)| name.eq_ignore_ascii_case("anthropic-beta"));
+            let own = own.map(|(_, betas)| format!("{betas},")).unwrap_or_default();
+            ("anthropic-beta", own + "thinking-binding-controls-2026-08-01")
+        });
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        for (name, value) in key.into_iter().chain(version).chain(extra) {
+        for (name, value) in key.into_iter().chain(version).chain(extra).chain(beta) {
             // A name that is not valid may be a whole header line, key and all.
             let invalid = |what| Error::invalid_request(format!("{what} has a character that a header cannot hold"));
             let name = HeaderName::try_from(name).map_err(|_| invalid("the name of a header".to_owned()))?;
@@ -67,13 +72,15 @@ impl Client {
     }
 }
 
-fn patch(fields: &mut Map<String, Value>, name: &str, value: &Value) {
-    match (fields.get_mut(name), value) {
-        (_, Value::Null) => drop(fields.remove(name)),
-        (Some(Value::Object(own)), Value::Object(more)) => {
-            more.iter().for_each(|(name, value)| patch(own, name, value))
+fn patch(object: &mut Json, name: &str, value: &Value) {
+    match (object.get(name), value) {
+        (_, Value::Null) => object.members().into_iter().for_each(|fields| fields.retain(|(own, _)| own != name)),
+        (Some(own @ (Json::Object(_) | Json::Value(Value::Object(_)))), Value::Object(more)) => {
+            more.iter().for_each(|(name, value)| patch(own, name, value));
         }
-        (Some(Value::Array(own)), Value::Array(more)) => own.extend_from_slice(more),
-        _ => drop(fields.insert(name.to_owned(), value.clone())),
+        (Some(own @ (Json::Array(_) | Json::Value(Value::Array(_)))), Value::Array(more)) => {
+            own.items().into_iter().for_each(|items| items.extend(more.iter().cloned().map(Json::from)));
+        }
+        _ => object.set(name.to_owned(), value.clone()),
     }
 }

@@ -1,16 +1,14 @@
 //! From the bytes of a response to its events.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 use sse_core::{SseDecoder, SseEvent};
 
-use super::draft::Draft;
-use super::wire::Reader;
-use super::{Delta, Error, Format, Request, Response};
+use super::draft::{Draft, Reader};
+use crate::llm::{Delta, Error, Format, Request, Response};
+use crate::surrogates;
 
 /// Reads the body of one response, however its bytes are split.
 ///
@@ -27,7 +25,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn new(format: Format, request: &Request<'_>) -> Self {
+    pub(in crate::llm) fn new(format: Format, request: &Request<'_>) -> Self {
         let (reader, draft) = ((format.codec().reader)(), Draft::new(format, request));
         Self { format, reader, draft, events: None, start: Vec::new() }
     }
@@ -36,7 +34,8 @@ impl Decoder {
     ///
     /// # Errors
     ///
-    /// If the provider reports an error, or the bytes are not in this format.
+    /// If the provider reports an error, the bytes are not in this format, the stream is garbled, or
+    /// the message has more than [`Request::max_calls`] calls.
     pub fn push(&mut self, bytes: &[u8], mut on_delta: impl FnMut(Delta)) -> Result<(), Error> {
         if self.events.is_some() {
             self.start.extend(bytes.iter().take(200_usize.saturating_sub(self.start.len())));
@@ -70,6 +69,7 @@ impl Decoder {
             None => self.data(&start, false),
         };
         read?;
+        self.reader.finish(&mut self.draft);
         let is_stream = start.starts_with(':')
             || ["data:", "event:", "id:", "retry:"]
                 .iter()
@@ -86,20 +86,25 @@ impl Decoder {
 
     /// Whether the stream has had its last event.
     #[cfg(feature = "http")]
-    pub(super) fn has_ended(&self) -> bool {
+    pub(in crate::llm) fn has_ended(&self) -> bool {
         self.draft.ended
     }
 
     fn stream(&mut self, mut bytes: &[u8], on_delta: &mut impl FnMut(Delta)) -> Result<(), Error> {
         while let Some(event) = self.events.as_mut().and_then(|events| events.next(&mut bytes)) {
             match event.map_err(|error| Error::invalid_response(error.to_string()))? {
-                SseEvent::Message(message) if !self.draft.ended && !message.data.trim().is_empty() => {
-                    self.data(&message.data, message.event == "error")?;
+                SseEvent::Message(message) if !self.draft.ended => {
+                    // Some gateways pass a comment on as data. No line of JSON starts as one does.
+                    let lines = message.data.split('\n').filter(|line| !line.trim_start().starts_with(':'));
+                    let data = Vec::from_iter(lines).join("\n");
+                    if !data.trim().is_empty() {
+                        self.data(&data, message.event == "error")?;
+                    }
                 }
                 _ => {}
             }
         }
-        self.draft.tell(on_delta);
+        self.draft.hand_out(on_delta);
         Ok(())
     }
 
@@ -108,7 +113,9 @@ impl Decoder {
             self.draft.ended = self.reader.done();
             return Ok(());
         }
-        let events = match parse(data, self.format.codec().arguments) {
+        let json = surrogates::replace(data, surrogates::stand_in);
+        self.draft.has_halves |= json.len() != data.len();
+        let events = match self.format.codec().route.parse(&json) {
             Ok(Value::Array(events)) => events,
             Ok(event) => vec![event],
             Err(_) if is_error => vec![data.into()],
@@ -125,31 +132,6 @@ impl Decoder {
             Value::Null => self.reader.read(event, &mut self.draft),
             error => Err(Error::reported(None, error)),
         })
-    }
-}
-
-/// Parses JSON, but leaves what stands at `path` as its text.
-///
-/// That is where a format has a call's arguments. As a `Value`, they would lose a repeated key or
-/// the digits of a long number, and one call that nests too deep would fail the whole message.
-fn parse(json: &str, path: Option<&[&str]>) -> serde_json::Result<Value> {
-    let Some(path) = path else { return serde_json::from_str(json) };
-    match (path.split_first(), json.trim_start().as_bytes().first()) {
-        (None, Some(b'"' | b'n')) => serde_json::from_str(json),
-        (None, _) => Ok(json.into()),
-        (Some((&"*", rest)), Some(b'[')) => serde_json::from_str::<Vec<&RawValue>>(json)?
-            .into_iter()
-            .map(|item| parse(item.get(), Some(rest)))
-            .collect(),
-        (Some((&"*", rest)), _) => parse(json, Some(rest)),
-        (Some((keys, rest)), Some(b'{')) => {
-            let member = |(key, value): (String, &RawValue)| {
-                let value = parse(value.get(), keys.split('|').any(|wanted| wanted == key).then_some(rest))?;
-                Ok((key, value))
-            };
-            serde_json::from_str::<BTreeMap<_, _>>(json)?.into_iter().map(member).collect()
-        }
-        _ => serde_json::from_str(json),
     }
 }
 

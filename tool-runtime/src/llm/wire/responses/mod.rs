@@ -1,0 +1,109 @@
+//! OpenAI Responses.
+
+mod reader;
+
+use serde_json::{Value, json};
+
+use super::history::{Exchange, History, Past, Replayed};
+use super::images::Limits;
+use super::{Codec, merged};
+use crate::alias::alias;
+use crate::json::Json;
+use crate::llm::response::{Part, Wire};
+use crate::llm::{Error, Message, Request, Role, ToolChoice, dialect};
+use crate::registry::Registry;
+
+pub(in crate::llm) static CODEC: Codec = Codec {
+    name: "openai-responses",
+    path: |_, _| "/responses".to_owned(),
+    tools,
+    body,
+    images: &Limits::OPENAI,
+    starts_with_user: false,
+    can_replay,
+    reader: || Box::new(reader::Events::default()),
+    route: reader::ROUTE,
+    needs_last_event: true,
+};
+
+fn tools(registry: &Registry, strict: bool) -> Result<Json, Error> {
+    let tools = registry.iter().map(|tool| {
+        // Here, leaving `strict` out would turn it on.
+        let (parameters, strict) = dialect::openai(tool, strict);
+        Json::from(json!({ "type": "function" }))
+            .with("name", json!(alias(tool.name())))
+            .with("description", json!(tool.description()))
+            .with("parameters", parameters)
+            .with("strict", json!(strict))
+    });
+    Ok(tools.collect())
+}
+
+fn is_reasoning(item: &Wire) -> bool {
+    item.get("type").is_some_and(|kind| kind == "reasoning")
+}
+
+/// Reasoning without its content is an id, which means nothing unless responses are stored.
+fn can_replay(message: &Message, request: &Request<'_>) -> bool {
+    let has_content = |item: &Wire| {
+        ["encrypted_content", "content"]
+            .iter()
+            .any(|&key| item.get(key).is_some_and(|one| !one.is_null() && *one != json!([])))
+    };
+    let is_id = |part: &Part| matches!(part, Part::Opaque(item) if is_reasoning(item) && !has_content(item));
+    request.store != Some(false) || !message.parts.iter().any(is_id)
+}
+
+fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -> Json {
+    // Some models never cache `instructions`.
+    let system = request.system.filter(|_| request.cache).map(|system| json!({ "role": "system", "content": system }));
+    let mut input = Vec::from_iter(system.map(Json::from));
+    for message in history.messages {
+        match message.role {
+            Role::User => input.push(json!({ "role": "user", "content": message.text() }).into()),
+            Role::Assistant => assistant(message, &mut input),
+        }
+    }
+    let settings = json!({
+        "model": model,
+        "instructions": request.system.filter(|_| !request.cache),
+        "tool_choice": match &request.tool_choice {
+            ToolChoice::Auto => Value::Null,
+            ToolChoice::None => "none".into(),
+            ToolChoice::Required => "required".into(),
+            ToolChoice::Tool(name) => json!({ "type": "function", "name": name }),
+        },
+        "parallel_tool_calls": request.parallel_tool_calls,
+        "max_output_tokens": request.max_tokens,
+        "store": request.store,
+        "stream": request.stream,
+    });
+    Json::from(settings).with("tools", tools).with("input", input)
+}
+
+fn assistant(Past { mut parts, .. }: Past<'_>, input: &mut Vec<Json>) {
+    // Reasoning is refused without the item that followed it.
+    while parts.pop_if(|part| matches!(part, Replayed::Opaque(item) if is_reasoning(item))).is_some() {}
+    let mut results = Vec::new();
+    for part in parts {
+        input.push(match part {
+            Replayed::Text(text, item) if !item.contains_key("content") => {
+                json!({ "type": "message", "role": "assistant", "content": text }).into()
+            }
+            Replayed::Text(_, item) | Replayed::Opaque(item) => item.into(),
+            Replayed::Call(call, item) => {
+                let text = call.marked_result();
+                let images =
+                    call.images.iter().map(|image| json!({ "type": "input_image", "image_url": image.data_url() }));
+                let output = match call.images.is_empty() {
+                    true => Value::from(text),
+                    false => std::iter::once(json!({ "type": "input_text", "text": text })).chain(images).collect(),
+                };
+                results.push(json!({ "type": "function_call_output", "call_id": call.id, "output": output }).into());
+                let Exchange { id, name, arguments, .. } = call;
+                merged(item, json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments }))
+            }
+        });
+    }
+    input.append(&mut results);
+}
