@@ -1,9 +1,11 @@
 //! The loop, the formats and the client.
 
 mod agent;
+mod cases;
 mod client;
 #[path = "../data/mod.rs"]
 mod data;
+mod evidence;
 mod live;
 mod recordings;
 mod requests;
