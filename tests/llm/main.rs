@@ -3,6 +3,8 @@
 mod agent;
 mod cases;
 mod client;
+mod corpus;
+mod damage;
 #[path = "../data/mod.rs"]
 mod data;
 mod evidence;
