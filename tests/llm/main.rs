@@ -1,5 +1,6 @@
 //! The loop, the formats and the client.
 
+mod accepted;
 mod agent;
 mod cases;
 mod client;
@@ -8,6 +9,7 @@ mod damage;
 #[path = "../data/mod.rs"]
 mod data;
 mod evidence;
+mod hosts;
 mod live;
 mod recordings;
 mod requests;
