@@ -1,6 +1,9 @@
 //! Our server over HTTP, and importing it by URL.
 
-use tokio::io::{AsyncBufReadExt, BufReader};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tool_runtime::mcp::{Import, Server};
 use tool_runtime::{Call, Status};
 
@@ -11,6 +14,33 @@ async fn serve(configure: fn(Server) -> Server) -> String {
     let url = listener.url();
     tokio::spawn(listener.serve());
     url
+}
+
+const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
+
+fn post(http: &reqwest::Client, url: &str, body: impl ToString) -> reqwest::RequestBuilder {
+    let request = http.post(url).header("accept", "application/json, text/event-stream");
+    request.header("content-type", "application/json").body(body.to_string())
+}
+
+/// A client in raw JSON-RPC, with a session of its own.
+struct Peer(reqwest::Client, String, String);
+
+impl Peer {
+    async fn new(http: &reqwest::Client, url: &str) -> Self {
+        let greeting = post(http, url, INITIALIZE).send().await.unwrap();
+        let peer = Self(http.clone(), url.to_owned(), greeting.headers()["mcp-session-id"].to_str().unwrap().into());
+        peer.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await;
+        peer
+    }
+
+    async fn send(&self, message: impl ToString) -> reqwest::Response {
+        post(&self.0, &self.1, message).header("mcp-session-id", &self.2).send().await.unwrap()
+    }
+}
+
+fn call(params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params })
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -37,7 +67,6 @@ async fn the_token_the_host_and_the_origin_are_checked() {
         server.bearer_token("open-sesame").allow_host("tools.test").allow_origin("https://app.test:443")
     })
     .await;
-    let body = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
     let cases = [
         ("open-sesame", "x-nothing", "", 200),
         ("open", "x-nothing", "", 401),
@@ -50,11 +79,7 @@ async fn the_token_the_host_and_the_origin_are_checked() {
     ];
     let http = reqwest::Client::new();
     for (token, name, value, status) in cases {
-        let request = http
-            .post(&url)
-            .header("accept", "application/json, text/event-stream")
-            .header("content-type", "application/json");
-        let response = request.bearer_auth(token).header(name, value).body(body).send().await.unwrap();
+        let response = post(&http, &url, INITIALIZE).bearer_auth(token).header(name, value).send().await.unwrap();
         assert_eq!(response.status(), status, "{token} {name} {value}");
     }
     assert!(Import::url("cell", &url).bearer_token("open-sesame").connect().await.is_ok());
@@ -67,15 +92,63 @@ async fn the_token_the_host_and_the_origin_are_checked() {
 
 #[tokio::test]
 async fn after_a_broken_connection_dependent_calls_are_not_sent_and_the_url_stays_private() {
-    let mut server = tokio::process::Command::from(crate::fixture("http"))
-        .stdout(std::process::Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    let url = BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let (mut server, url) = crate::listening("http").await;
     let session = session(&Import::url("cell", &url).connect().await.unwrap()).build().unwrap();
     server.kill().await.unwrap();
     let outcomes = session.run([Call::new("", "put", r#"{"value":1}"#), bare("get")]).await;
     assert_eq!([outcomes[0].status(), outcomes[1].status()], [Status::Failed, Status::Skipped]);
+    assert_eq!(outcomes[0].text(), "Not run: the MCP server cannot be reached, so the call was never sent.");
     assert!(!outcomes[0].text().contains(&url), "{outcomes:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_that_reads_no_more_progress_can_still_cancel() {
+    let (http, url, folder) = (reqwest::Client::new(), serve(|server| server).await, tempfile::tempdir().unwrap());
+    let (stalled, other, done) =
+        (Peer::new(&http, &url).await, Peer::new(&http, &url).await, folder.path().join("done"));
+    let chatter = json!({ "name": "chatter", "arguments": { "done": done }, "_meta": { "progressToken": 1 } });
+    let _unread = stalled.send(call(chatter)).await;
+    while !done.exists() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    stalled.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 2 } })).await;
+    let reply = other.send(call(json!({ "name": "put", "arguments": { "value": 41 } }))).await;
+    assert!(reply.text().await.unwrap().contains(r#""text":"41""#));
+}
+
+#[tokio::test]
+async fn a_call_that_is_no_valid_json_gets_a_reply_and_does_not_run() {
+    let peer = Peer::new(&reqwest::Client::new(), &serve(|server| server).await).await;
+    let message = call(json!({ "name": "put", "arguments": { "value": 7 } })).to_string().replace('7', "1e999");
+    let reply = peer.send(message).await.text().await.unwrap();
+    assert!(reply.contains("Not run: the arguments are not valid JSON: number out of range"), "{reply}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_stays_half_sent_loses_its_connection() {
+    let url = serve(|server| server).await;
+    let address = url.trim_start_matches("http://").trim_end_matches("/mcp");
+    let head = format!("POST /mcp HTTP/1.1\r\nhost: {address}\r\ncontent-length: 9\r\n");
+    for rest in ["", "\r\n{"] {
+        let mut socket = tokio::net::TcpStream::connect(address).await.unwrap();
+        socket.write_all((head.clone() + rest).as_bytes()).await.unwrap();
+        // The clock leaps while the sockets are idle, so this counts its leaps and not their length.
+        let mut leaps = 0;
+        while tokio::time::timeout(Duration::from_secs(1), socket.read_to_end(&mut Vec::new())).await.is_err() {
+            leaps += 1;
+            assert!(leaps < 10_000, "the connection is still open");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_session_that_was_used_longest_ago_gives_way_to_the_1025th() {
+    let (http, url) = (reqwest::Client::new(), serve(|server| server).await);
+    let [active, vanished] = [Peer::new(&http, &url).await, Peer::new(&http, &url).await];
+    let status = async |peer: &Peer| peer.send(json!({ "jsonrpc": "2.0", "id": 3, "method": "ping" })).await.status();
+    assert_eq!([status(&vanished).await, status(&active).await], [200; 2]);
+    for _ in 0..1023 {
+        post(&http, &url, INITIALIZE).send().await.unwrap();
+    }
+    assert_eq!([status(&vanished).await, status(&active).await], [404, 200]);
 }

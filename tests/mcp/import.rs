@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use tool_runtime::mcp::Import;
 use tool_runtime::{Call, Claim, Decision, Status};
 
@@ -73,6 +72,35 @@ async fn a_server_that_hangs_or_dies_gives_each_call_an_outcome() {
 }
 
 #[tokio::test]
+async fn a_write_in_which_the_server_dies_is_unknown_and_later_calls_were_never_sent() {
+    let session = session(&mock().connect().await.unwrap()).build().unwrap();
+    let outcomes = session.run(["die", "wipe"].map(bare)).await;
+    assert_eq!([outcomes[0].status(), outcomes[1].status()], [Status::Failed, Status::Skipped]);
+    assert!(outcomes[0].text().contains("may have taken effect"), "{outcomes:?}");
+    let later = session.run([bare("wipe")]).await;
+    assert_eq!(later[0].text(), "Not run: the MCP server is gone, so the call was never sent.");
+}
+
+#[tokio::test]
+async fn a_server_that_exits_at_discovery_is_started_again_for_the_older_handshake() {
+    assert_eq!(Import::command("old", fixture("old-puppet")).connect().await.unwrap().tools().len(), 1);
+}
+
+#[tokio::test]
+async fn a_cursor_that_never_advances_ends_the_list_and_an_endless_list_is_an_error() {
+    let with = async |cursor: &str| {
+        let mut command = fixture("puppet");
+        command.arg(cursor);
+        Import::command("puppet", command).connect().await
+    };
+    for cursor in ["2", ""] {
+        let imported = with(cursor).await.unwrap();
+        assert_eq!((imported.tools().len(), imported.unusable().len()), (1, 0));
+    }
+    assert!(with("$ID").await.unwrap_err().to_string().ends_with("its list of tools has over 1000 pages"));
+}
+
+#[tokio::test]
 async fn a_server_that_cannot_be_imported_says_why() {
     let error = async |import: Import| import.connect().await.unwrap_err().to_string();
     assert!(
@@ -86,21 +114,4 @@ async fn a_server_that_cannot_be_imported_says_why() {
     let import =
         Import::url("x", format!("http://{}/mcp", silent.local_addr().unwrap())).timeout(Duration::from_millis(50));
     assert!(error(import).await.ends_with("no answer within 50ms"));
-}
-
-#[tokio::test]
-#[ignore = "needs `npm ci` in tests/interop"]
-async fn the_official_filesystem_server_is_imported_and_called() {
-    let dir = tempfile::tempdir().unwrap();
-    let mut command = std::process::Command::new("tests/interop/node_modules/.bin/mcp-server-filesystem");
-    command.arg(dir.path());
-    let imported = Import::command("files", command).trust_hints(true).connect().await.unwrap();
-    assert!(imported.unusable().is_empty() && imported.tools().iter().any(|tool| tool.is_read_only()));
-    let path = dir.path().join("a.txt");
-    let pair = |n: u32| {
-        [("write_file", json!({ "path": path, "content": n.to_string() })), ("read_text_file", json!({ "path": path }))]
-            .map(|(name, arguments)| Call::new("", name, arguments.to_string()))
-    };
-    let outcomes = session(&imported).build().unwrap().run((0..20).flat_map(pair)).await;
-    assert!(outcomes.iter().skip(1).step_by(2).map(|outcome| outcome.text().parse::<u32>().unwrap()).eq(0..20));
 }

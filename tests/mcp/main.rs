@@ -2,10 +2,12 @@
 
 mod http;
 mod import;
+mod replies;
 mod stdio;
 #[path = "fixture/tools.rs"]
 mod tools;
 
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tool_runtime::mcp::Imported;
 use tool_runtime::{Call, Registry, Session, SessionBuilder};
 
@@ -13,6 +15,14 @@ fn fixture(mode: &str) -> std::process::Command {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_mcp-fixture"));
     command.arg(mode);
     command
+}
+
+/// Starts a fixture that listens on loopback, and returns its URL.
+async fn listening(mode: &str) -> (tokio::process::Child, String) {
+    let mut command = tokio::process::Command::from(fixture(mode));
+    let mut server = command.stdout(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    (server, url)
 }
 
 fn session(imported: &Imported) -> SessionBuilder {

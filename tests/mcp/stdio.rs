@@ -111,3 +111,43 @@ fn progress_arrives_and_a_cancel_reaches_running_and_queued_calls() {
     let reply = peer.receive();
     assert_eq!([&reply["id"], &reply["result"]["content"][0]["text"]], ["last", "99"]);
 }
+
+#[test]
+fn progress_only_rises() {
+    let mut peer = Peer::start();
+    let params = json!({ "name": "count", "arguments": { "steps": [1, 1, 0.5, 2] }, "_meta": { "progressToken": 1 } });
+    let messages = [peer.ask("tools/call", params), peer.receive(), peer.receive()];
+    assert_eq!(messages.map(|message| message["params"]["progress"].as_f64()), [Some(1.0), Some(2.0), None]);
+}
+
+#[test]
+fn a_request_that_serde_json_refuses_gets_a_reply_and_does_not_run() {
+    let (mut peer, deep) = (Peer::start(), "[".repeat(200) + &"]".repeat(200));
+    for value in [r#""\ud83d""#, "1e999", "NaN", &deep] {
+        let params = format!(r#"{{"name":"json_schema_2020_12_tool","arguments":{{"email":{value}}}}}"#);
+        let request = format!(r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{params}}}"#);
+        writeln!(peer.0.stdin.as_mut().unwrap(), "{request}").unwrap();
+        let reply = peer.receive();
+        let text = reply["result"]["content"][0]["text"].as_str().unwrap();
+        assert!(reply["id"] == 7 && text.starts_with("Not run: the arguments are not valid JSON"), "{reply}");
+    }
+    assert!(peer.ask("tools/call", json!(7))["error"].is_object());
+}
+
+#[test]
+fn no_more_calls_start_while_256_replies_are_unread() {
+    let (mut peer, folder) = (Peer::start(), tempfile::tempdir().unwrap());
+    for id in 0..400 {
+        let params = json!({ "name": "bulk", "arguments": { "folder": folder.path(), "number": id } });
+        peer.send(json!({ "id": id, "method": "tools/call", "params": params }));
+    }
+    let started = || folder.path().read_dir().unwrap().count();
+    while started() < 256 {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    for read in 0..400 {
+        // A reply that is in a buffer on its way counts as read.
+        assert!(started() <= read + 256 + 2, "{} have started, and {read} were read", started());
+        assert_eq!(peer.receive()["result"]["isError"], false);
+    }
+}

@@ -11,7 +11,7 @@ pub enum Error {
     #[error("the MCP server stopped")]
     Serve(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// A server could not be started, reached or listed.
-    #[error("the MCP server `{server}` cannot be imported: {}", plain(reason, 1000))]
+    #[error("the MCP server `{}` cannot be imported: {}", plain(server, 200), plain(reason, 1000))]
     #[non_exhaustive]
     Import {
         /// The name that it was given.

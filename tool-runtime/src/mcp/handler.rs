@@ -1,21 +1,26 @@
 //! Answers an MCP client's requests from a session.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, ToolAnnotations,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::arrival::Place;
+use super::message::UNREADABLE;
+use super::progress::Progress;
 use crate::call::{Call, Outcome, Status};
 use crate::llm::dialect;
-use crate::session::{Event, EventKind, Session};
+use crate::session::Session;
 use crate::tool::Tool;
+
+/// How many calls of all clients may be running or queued. Further ones are refused.
+const MAX_CALLS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub(super) struct Handler {
@@ -23,6 +28,14 @@ pub(super) struct Handler {
     pub(super) name: String,
     pub(super) version: String,
     pub(super) instructions: Option<String>,
+    calls: Arc<Semaphore>,
+}
+
+impl Handler {
+    pub(super) fn new(session: Session) -> Self {
+        let (name, version) = (env!("CARGO_PKG_NAME").to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        Self { session, name, version, instructions: None, calls: Arc::new(Semaphore::new(MAX_CALLS)) }
+    }
 }
 
 impl ServerHandler for Handler {
@@ -53,55 +66,45 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-        let call = Call::new(context.id.to_string(), request.name, arguments);
-        let place = context.extensions.remove::<Arc<Place>>();
-        if let Some(place) = &place {
-            place.reached().await;
+        let arguments = request.arguments.unwrap_or_default();
+        if let Some(reason) = arguments.get(UNREADABLE).and_then(Value::as_str) {
+            return Ok(not_run(&format!("the arguments are not valid JSON: {reason}")));
         }
+        let call = Call::new(context.id.to_string(), request.name, Value::from(arguments).to_string());
+        let place = context.extensions.remove::<Arc<Place>>();
+        let reached = async { Some(place.as_ref()?.reached().await) };
+        let Some(_slot) = context.ct.run_until_cancelled(reached).await else {
+            return Ok(not_run("the call was cancelled before it started"));
+        };
+        let Ok(_room) = self.calls.try_acquire() else {
+            return Ok(not_run(&format!("the server has {MAX_CALLS} calls already; send it again later")));
+        };
         let mut turn = self.session.turn();
         let canceller = turn.canceller();
-        if context.ct.is_cancelled() {
-            canceller.cancel();
-        }
-        let mut events = context.meta.get_progress_token().map(|_| turn.events());
+        let progress = context.meta.get_progress_token().map(|token| Progress::new(turn.events(), token));
         turn.submit(call);
         drop(place);
 
-        let mut finish = pin!(turn.finish());
-        let mut cancelled = false;
-        let mut outcomes = loop {
-            tokio::select! {
-                biased;
-                () = context.ct.cancelled(), if !cancelled => {
-                    cancelled = true;
-                    canceller.cancel();
-                }
-                Some(event) = async { events.as_mut()?.recv().await } => report(&event, &context).await,
-                outcomes = &mut finish => break outcomes,
-            }
+        // Nothing here waits for the client, so one that reads no more can still cancel.
+        let report = context.ct.run_until_cancelled(async { Some(progress?.forward(&context.peer).await) });
+        let cancel = async {
+            context.ct.cancelled().await;
+            canceller.cancel();
+            std::future::pending().await
         };
-        for event in events.iter_mut().flat_map(|events| events.drain()).collect::<Vec<_>>() {
-            report(&event, &context).await;
-        }
-        result(&outcomes.remove(0)).map(Into::into)
+        let (outcomes, _) =
+            tokio::select! { ended = async { tokio::join!(turn.finish(), report) } => ended, never = cancel => never };
+        result(&outcomes[0]).map(Into::into)
     }
+}
+
+fn not_run(reason: &str) -> CallToolResponse {
+    CallToolResult::error(vec![ContentBlock::text(format!("Not run: {reason}."))]).into()
 }
 
 fn listed(tool: &Tool) -> rmcp::model::Tool {
     rmcp::model::Tool::new(tool.name().to_owned(), tool.description().to_owned(), dialect::mcp(tool))
         .annotate(ToolAnnotations::new().read_only(tool.is_read_only()))
-}
-
-async fn report(event: &Event, context: &RequestContext<RoleServer>) {
-    if let (EventKind::Progress { done, total, message }, Some(token)) =
-        (event.kind(), context.meta.get_progress_token())
-    {
-        let mut progress = ProgressNotificationParam::new(token, *done);
-        (progress.total, progress.message) = (*total, Some(message.clone()).filter(|message| !message.is_empty()));
-        // A client that has gone away needs no progress.
-        let _ = context.peer.notify_progress(progress).await;
-    }
 }
 
 fn result(outcome: &Outcome) -> Result<CallToolResult, ErrorData> {

@@ -1,17 +1,21 @@
 //! Makes tools of those of an MCP server.
 
 use std::collections::{HashMap, HashSet};
+use std::error::Error as _;
 use std::fmt;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use serde_json::{Value, json};
 
+use super::child::Program;
 use super::error::{Error, unusable};
 use super::remote::Remote;
+use super::web::Web;
+use crate::call::error_text;
 use crate::error::BuildError;
 use crate::order::Claim;
 use crate::secrets::Secrets;
@@ -30,6 +34,7 @@ use crate::tool::Tool;
 /// let mut command = Command::new("mcp-server-filesystem");
 /// command.arg("/srv/project");
 /// let files = mcp::Import::command("files", command)
+///     .inherit_env(false)
 ///     .prefix("files_")
 ///     // This one now conflicts with local tools that claim the same path in the group "fs".
 ///     .configure("write_file", |tool| {
@@ -48,6 +53,7 @@ pub struct Import {
     source: Source,
     prefix: String,
     trust_hints: bool,
+    inherit_env: bool,
     bearer_token: Option<String>,
     timeout: Duration,
     changes: Vec<(String, Box<Change>)>,
@@ -69,6 +75,8 @@ pub struct Imported {
 
 impl Import {
     /// A server to be started as a child process, and spoken to over stdio.
+    ///
+    /// Its log goes where the command's `stderr` says, which by default is this program's own.
     pub fn command(name: impl Into<String>, command: Command) -> Self {
         Self::new(name.into(), Source::Command(Box::new(command)))
     }
@@ -85,6 +93,7 @@ impl Import {
             source,
             prefix: String::new(),
             trust_hints: false,
+            inherit_env: true,
             bearer_token: None,
             timeout,
             changes: Vec::new(),
@@ -100,6 +109,15 @@ impl Import {
     /// anything, so by default it does not. Approval never depends on a hint.
     pub fn trust_hints(self, trust_hints: bool) -> Self {
         Self { trust_hints, ..self }
+    }
+
+    /// Sets whether a child process gets this program's whole environment, API keys included. By default
+    /// it does.
+    ///
+    /// Without that it gets the command's own variables, and `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and
+    /// `USER`, or their like on Windows.
+    pub fn inherit_env(self, inherit_env: bool) -> Self {
+        Self { inherit_env, ..self }
     }
 
     /// Sends a token with each HTTP request.
@@ -129,10 +147,10 @@ impl Import {
     ///
     /// If the server cannot be started, reached or listed in time, or lacks a configured tool.
     pub async fn connect(self) -> Result<Imported, Error> {
-        let Self { name, source, prefix, trust_hints, bearer_token, timeout, changes } = self;
+        let Self { name, source, prefix, trust_hints, inherit_env, bearer_token, timeout, changes } = self;
         let fail = |reason| Error::Import { server: name.clone(), reason };
         let listing = async {
-            let remote = source.open(bearer_token).await?;
+            let remote = source.open(inherit_env, bearer_token).await?;
             Ok((remote.list().await?, Arc::new(remote)))
         };
         let listed = tokio::time::timeout(timeout, listing)
@@ -168,22 +186,20 @@ impl Import {
 }
 
 impl Source {
-    async fn open(self, bearer_token: Option<String>) -> Result<Remote, String> {
+    async fn open(self, inherit_env: bool, bearer_token: Option<String>) -> Result<Remote, String> {
         match self {
             Self::Command(command) => {
-                let program = command.get_program().to_owned();
-                let mut command = tokio::process::Command::from(*command);
-                command.kill_on_drop(true);
-                let child = TokioChildProcess::new(command)
-                    .map_err(|error| format!("{program:?} cannot be started: {error}"))?;
-                Remote::connect(child, Secrets::default(), true).await
+                let mut program = Program::new(*command, inherit_env);
+                Remote::connect(|| program.start(), Secrets::default()).await
             }
             Self::Url(url) => {
                 let parsed = reqwest::Url::parse(&url).map_err(|error| format!("its URL is not valid: {error}"))?;
                 let secrets = Secrets::new(bearer_token.as_deref(), Some(&parsed), std::iter::once(parsed.path()));
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url);
                 config.auth_header = bearer_token;
-                Remote::connect(StreamableHttpClientTransport::from_config(config), secrets, false).await
+                let web = Web::new().map_err(|error| error_text(error.to_string(), error.source()))?;
+                let open = || Ok(StreamableHttpClientTransport::with_client(web.clone(), config.clone()));
+                Remote::connect(open, secrets).await
             }
         }
     }

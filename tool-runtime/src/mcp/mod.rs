@@ -2,11 +2,18 @@
 //! [`Import`] makes tools of those of an MCP server.
 
 mod arrival;
+mod child;
+mod content;
 mod error;
 mod handler;
+mod http;
 mod import;
+mod message;
+mod progress;
 mod remote;
 mod server;
+mod watch;
+mod web;
 
 pub use error::Error;
 pub use import::{Import, Imported};

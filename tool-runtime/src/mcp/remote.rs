@@ -2,31 +2,45 @@
 
 use std::collections::HashSet;
 use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
 
-use data_encoding::BASE64;
 use rmcp::model::{
-    CallToolRequestParams, ClientConfig, ClientRequest, Implementation, ListToolsRequest, PaginatedRequestParams,
-    ProtocolVersion,
+    CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, ErrorCode, GetExtensions, Implementation,
+    ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
 };
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::IntoTransport;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, PeerRequestOptions, RequestHandle, RunningService};
+use rmcp::transport::Transport;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
+use super::content;
+use super::watch::{Watch, Watched};
 use crate::call::{Output, error_text};
 use crate::secrets::Secrets;
 use crate::session::CallHandle;
 use crate::tool::Returned;
 
-/// A list with more pages is taken to be endless.
+/// A list with more is taken to be endless.
 const MAX_PAGES: usize = 1000;
+const MAX_LIST_BYTES: usize = 64 << 20;
+
+/// How often a server may have a call sent again with a state of its own.
+const MAX_ROUNDS: usize = 10;
+
+/// How long a call that was given up keeps its claims, unless its reply comes. A server that heeds a
+/// cancel sends none, and one that does not may still be at work.
+const TIME_TO_STOP: Duration = Duration::from_secs(5);
+
+/// The errors with which a server refuses a request before it acts on it.
+const REFUSALS: [ErrorCode; 4] =
+    [ErrorCode::PARSE_ERROR, ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
 
 /// Dropping it closes the connection, and ends a child process.
 pub(super) struct Remote {
     service: RunningService<RoleClient, ClientConfig>,
     secrets: Secrets,
-    /// A child process that breaks the connection has stopped. Another server may still be at work.
-    is_child: bool,
 }
 
 fn describe(error: &dyn Error, secrets: &Secrets) -> String {
@@ -34,80 +48,136 @@ fn describe(error: &dyn Error, secrets: &Secrets) -> String {
 }
 
 impl Remote {
-    pub(super) async fn connect<E: Error + Send + Sync + 'static, A>(
-        transport: impl IntoTransport<RoleClient, E, A>,
+    /// Asks for the server's protocol version. An older server may hang up at that, so `open` is called
+    /// once more for the handshake that it expects.
+    pub(super) async fn connect<T: Transport<RoleClient> + 'static>(
+        mut open: impl FnMut() -> Result<T, String>,
         secrets: Secrets,
-        is_child: bool,
     ) -> Result<Self, String> {
         let mut client = ClientConfig::default();
         client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-        let lifecycle = ClientLifecycleMode::Auto {
+        client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        let either = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
-        let service =
-            client.serve_with_lifecycle(transport, lifecycle).await.map_err(|error| describe(&error, &secrets))?;
-        Ok(Self { service, secrets, is_child })
+        let service = match client.clone().serve_with_lifecycle(Watched::new(open()?), either).await {
+            Ok(service) => Ok(service),
+            Err(_) => client.serve_with_lifecycle(Watched::new(open()?), ClientLifecycleMode::Initialize).await,
+        };
+        Ok(Self { service: service.map_err(|error| describe(&error, &secrets))?, secrets })
     }
 
     /// The tools of every page, as plain JSON so that one bad entry does not fail its page.
     pub(super) async fn list(&self) -> Result<Vec<Value>, String> {
-        let (mut tools, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
-        while seen.len() < MAX_PAGES && seen.insert(cursor.clone()) {
+        let (mut tools, mut names, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
+        let (mut cursor, mut bytes) = (None, 0);
+        for _ in 0..MAX_PAGES {
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let page = self.service.send_request(ClientRequest::ListToolsRequest(request)).await;
             let page = serde_json::to_value(page.map_err(|error| describe(&error, &self.secrets))?).unwrap_or_default();
-            tools.extend_from_slice(page["tools"].as_array().ok_or("its list has no `tools`")?);
+            let (entries, known) = (page["tools"].as_array().ok_or("its list has no `tools`")?, names.len());
+            names.extend(entries.iter().map(|entry| entry["name"].to_string()));
             cursor = page["nextCursor"].as_str().map(str::to_owned);
+            if !cursors.insert(cursor.clone()) && names.len() == known {
+                tracing::warn!(target: "tool_runtime", "an MCP server's list of tools repeats its cursor, and is taken to end there");
+                return Ok(tools);
+            }
+            bytes += page.to_string().len();
+            if bytes > MAX_LIST_BYTES {
+                return Err(format!("its list of tools is over the limit of {MAX_LIST_BYTES} bytes"));
+            }
+            tools.extend_from_slice(entries);
             if cursor.is_none() {
                 return Ok(tools);
             }
         }
-        Err(format!("its list of tools repeats a cursor or has over {MAX_PAGES} pages"))
+        Err(format!("its list of tools has over {MAX_PAGES} pages"))
     }
 
     pub(super) async fn call(&self, name: String, arguments: Value, call: &CallHandle) -> Returned {
         let mut request = CallToolRequestParams::new(name);
         request.arguments = if let Value::Object(arguments) = arguments { Some(arguments) } else { None };
-        let result = self.service.call_tool(request).await.map_err(|error| match error {
-            ServiceError::McpError(error) => {
-                format!("the MCP server refused the call: {}", self.secrets.redact(&error.message))
-            }
-            error => {
-                if !self.is_child {
-                    call.doubt();
+        for _ in 0..MAX_ROUNDS {
+            let result = self.send(request.clone(), call).await?;
+            match (result["resultType"].as_str(), result["requestState"].as_str()) {
+                (None | Some("complete"), _) if result["isError"] == true => return Err(content::output(&result)),
+                (None | Some("complete"), _) => return Ok(content::output(&result)),
+                (_, Some(state)) if result["inputRequests"].as_object().is_none_or(|asked| asked.is_empty()) => {
+                    request.request_state = Some(state.to_owned());
+                    tokio::time::sleep(Duration::from_millis(100)).await;
                 }
-                format!(
-                    "the MCP server gave no result, so the call may have taken effect: {}",
-                    describe(&error, &self.secrets)
-                )
+                _ => break,
             }
-        })?;
-        let output = output(&serde_json::to_value(&result).unwrap_or_default());
-        if result.is_error == Some(true) { Err(output) } else { Ok(output) }
+        }
+        Err(unknown(call, "it wants input or time that this client cannot give it"))
+    }
+
+    async fn send(&self, request: CallToolRequestParams, call: &CallHandle) -> Result<Value, Output> {
+        let (watch, mut request) =
+            (Watch::new(call.clone()), ClientRequest::CallToolRequest(CallToolRequest::new(request)));
+        request.extensions_mut().insert(watch.clone());
+        let reply = async {
+            let handle = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            let claims = (!call.access().is_read_only()).then(|| Box::new(call.hold()) as _);
+            Awaited { handle: Some(handle), watch: watch.clone(), claims }.reply().await
+        };
+        reply.await.map_err(|error| match error {
+            ServiceError::McpError(error) if REFUSALS.contains(&error.code) => {
+                format!("the MCP server refused the call: {}", self.secrets.redact(&error.message)).into()
+            }
+            ServiceError::McpError(error) => unknown(call, &self.secrets.redact(&error.message)),
+            _ if !watch.was_sent() => "Not run: the MCP server is gone, so the call was never sent.".into(),
+            ServiceError::TransportSend(error) if could_not_connect(&*error.error) => {
+                // The server may be back for the next call, which must not run without this one.
+                call.doubt();
+                "Not run: the MCP server cannot be reached, so the call was never sent.".into()
+            }
+            error => unknown(call, &describe(&error, &self.secrets)),
+        })
     }
 }
 
-/// What cannot be shown to a model is named in the text.
-fn output(result: &Value) -> Output {
-    let (mut output, mut lines) = (Output::default(), Vec::new());
-    for block in result["content"].as_array().into_iter().flatten() {
-        let inner = block.get("resource").unwrap_or(block);
-        let media_type = inner["mimeType"].as_str().unwrap_or("no stated type");
-        let data = inner["data"].as_str().or(inner["blob"].as_str());
-        let image =
-            data.filter(|_| media_type.starts_with("image/")).and_then(|data| BASE64.decode(data.as_bytes()).ok());
-        match (inner["text"].as_str(), image, data) {
-            (Some(text), ..) => lines.push(text.to_owned()),
-            (_, Some(image), _) => output = output.with_image(media_type, image),
-            (_, _, Some(_)) => lines.push(format!("[content of {media_type} was left out]")),
-            _ => lines.push(block.to_string()),
-        }
+fn unknown(call: &CallHandle, reason: &str) -> Output {
+    call.doubt();
+    format!("the MCP server gave no result, so the call may have taken effect: {reason}").into()
+}
+
+fn could_not_connect(error: &(dyn Error + 'static)) -> bool {
+    matches!(error.downcast_ref::<StreamableHttpError<reqwest::Error>>(), Some(StreamableHttpError::Client(error)) if error.is_connect())
+}
+
+/// A request that is cancelled if this is dropped before its reply.
+struct Awaited {
+    handle: Option<RequestHandle<RoleClient>>,
+    watch: Arc<Watch>,
+    /// Keeps the claims of a call that may change something.
+    claims: Option<Box<dyn Send>>,
+}
+
+impl Awaited {
+    async fn reply(mut self) -> Result<Value, ServiceError> {
+        let reply = (&mut self.handle.as_mut().expect("only a reply or a drop takes it").rx).await;
+        self.handle = None;
+        Ok(serde_json::to_value(reply.unwrap_or(Err(ServiceError::TransportClosed))?).unwrap_or_default())
     }
-    // A server should repeat its structured content as text, but need not.
-    if let Some(structured) = result.get("structuredContent").filter(|_| lines.is_empty()) {
-        lines.push(structured.to_string());
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        let Some((handle, runtime)) = self.handle.take().zip(tokio::runtime::Handle::try_current().ok()) else {
+            return;
+        };
+        let (watch, claims) = (self.watch.clone(), self.claims.take());
+        runtime.spawn(async move {
+            let stop = async {
+                // It fails only if the server is gone.
+                if handle.cancel(None).await.is_ok() && claims.is_some() {
+                    watch.over().await;
+                }
+                drop(claims);
+            };
+            tokio::time::timeout(TIME_TO_STOP, stop).await
+        });
     }
-    output.set_text(lines.join("\n"));
-    output
 }

@@ -2,23 +2,19 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
 
-use axum::extract::Request;
-use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::IntoResponse;
 use rmcp::ServiceExt;
+use rmcp::model::ClientJsonRpcMessage;
 use rmcp::service::ServerInitializeError;
+use rmcp::transport::StreamableHttpServerConfig;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::Error;
 use super::arrival::Numbered;
 use super::handler::Handler;
+use super::http;
+use super::message::{MAX_BYTES, mended_lines};
 use crate::session::Session;
 
 /// Offers the tools of a [`Session`] to MCP clients.
@@ -56,15 +52,9 @@ pub struct Listener {
 impl Server {
     /// A server of the tools of `session`.
     pub fn new(session: Session) -> Self {
-        let (name, version) = (env!("CARGO_PKG_NAME").to_owned(), env!("CARGO_PKG_VERSION").to_owned());
         let config =
-            StreamableHttpServerConfig::default().enforce_origin_validation().with_max_request_body_bytes(16 << 20);
-        Self {
-            handler: Handler { session, name, version, instructions: None },
-            address: Ipv4Addr::LOCALHOST.into(),
-            bearer_token: None,
-            config,
-        }
+            StreamableHttpServerConfig::default().enforce_origin_validation().with_max_request_body_bytes(MAX_BYTES);
+        Self { handler: Handler::new(session), address: Ipv4Addr::LOCALHOST.into(), bearer_token: None, config }
     }
 
     /// Sets the name and version that clients are told. The default is this library's.
@@ -111,7 +101,8 @@ impl Server {
     /// If the client does not speak MCP.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         let (input, output) = rmcp::transport::stdio();
-        match self.handler.serve(Numbered::new(AsyncRwTransport::new_server(input, output))).await {
+        let transport = AsyncRwTransport::new_server(mended_lines::<ClientJsonRpcMessage>(input), output);
+        match self.handler.serve(Numbered::new(transport)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(Error::serve),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Error::serve(error)),
@@ -149,27 +140,8 @@ impl Listener {
         config
             .allowed_origins
             .extend(["localhost", "127.0.0.1", "[::1]"].map(|host| format!("http://{host}:{}", self.address.port())));
-        let _stop = config.cancellation_token.clone().drop_guard();
-        let service =
-            StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(LocalSessionManager::default()), config);
-        let answer = move |request: Request| async move {
-            if bearer_token.is_some_and(|token| !bears(request.headers(), &token)) {
-                return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], "a valid bearer token is required")
-                    .into_response();
-            }
-            service.handle(request).await.into_response()
-        };
-        axum::serve(self.socket, axum::Router::new().route("/mcp", axum::routing::any(answer)))
-            .await
-            .map_err(Error::serve)
+        match http::serve(self.socket, handler, bearer_token, config).await {}
     }
-}
-
-fn bears(headers: &HeaderMap, token: &str) -> bool {
-    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    given.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
-    })
 }
 
 impl fmt::Debug for Server {
