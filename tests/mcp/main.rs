@@ -2,7 +2,10 @@
 
 mod http;
 mod import;
+mod real;
 mod replies;
+#[path = "../rules/mod.rs"]
+mod rules;
 mod stdio;
 #[path = "fixture/tools.rs"]
 mod tools;
