@@ -26,7 +26,7 @@ async fn main() -> Result<()> {
         request.stream = true;
         let post =
             http.post(base_url.clone() + &format.path(&model, &request)).header("content-type", "application/json");
-        let mut body = post.body(format.body(&model, &request)?.to_string()).send().await?;
+        let mut body = post.body(format.body_bytes(&model, &request)?).send().await?;
 
         // Reads start while the message streams. If it breaks, `?` drops the turn, and nothing has changed.
         let mut turn = session.streaming_turn();

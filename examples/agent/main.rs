@@ -40,6 +40,9 @@ struct Options {
     /// Get each response whole.
     #[arg(long)]
     no_stream: bool,
+    /// The most tokens in one response, thinking included.
+    #[arg(long, default_value_t = 16_384)]
+    max_tokens: u32,
     /// The directory to work in. Each change to it needs your approval.
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -65,7 +68,7 @@ impl Options {
             (Some(url), model) => Client::new(self.format, url, model.as_deref().unwrap_or("default"))
                 .api_key(std::env::var("LLM_API_KEY").unwrap_or_default()),
         };
-        Ok(Some(client.stream(!self.no_stream)))
+        Ok(Some(client.stream(!self.no_stream).max_tokens(self.max_tokens).cache(true).store(false)))
     }
 
     async fn registry(&self) -> Result<Registry> {
@@ -74,7 +77,8 @@ impl Options {
             let words = shlex::split(line).filter(|words| !words.is_empty()).context("--mcp needs a command")?;
             let mut command = Command::new(&words[0]);
             command.args(&words[1..]);
-            let imported = mcp::Import::command("mcp", command).prefix("mcp_").connect().await?;
+            // The server has no need of this program's keys.
+            let imported = mcp::Import::command("mcp", command).inherit_env(false).prefix("mcp_").connect().await?;
             imported.unusable().iter().for_each(|problem| eprintln!("{problem}"));
             // The server may work on the same files, so its calls run alone and are approved alike.
             let confirm = self.confirms();
