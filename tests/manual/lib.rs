@@ -17,6 +17,7 @@ pages! {
     mcp "../../docs/mcp.md"
     observability "../../docs/observability.md"
     performance "../../docs/performance.md"
+    providers "../../docs/providers.md"
     scheduling "../../docs/scheduling.md"
     testing "../../docs/testing.md"
 }

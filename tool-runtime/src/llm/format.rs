@@ -78,8 +78,8 @@ impl Format {
     /// Like [`Format::tools`], but asks the provider to hold the model to each schema.
     ///
     /// A tool that cannot be strict, such as one that takes a map, goes out without it. Gemini's switch
-    /// is not in its tools, but in the body of a [strict](Request::strict) request. OpenAI's models then send `null` for what they leave out, which takes
-    /// the session's [repairs](crate::SessionBuilder::repairs).
+    /// is not in its tools, but in the body of a [strict](Request::strict) request. OpenAI's models then
+    /// send `null` for what they leave out, which takes the session's [repairs](crate::SessionBuilder::repairs).
     ///
     /// # Errors
     ///
