@@ -241,3 +241,15 @@ async fn neither_a_done_marker_nor_a_later_stop_vouches_for_a_call() {
         assert_eq!(decode(format, &body).unwrap().stop_reason(), StopReason::Length);
     }
 }
+
+#[test]
+fn text_that_goes_back_to_an_earlier_block_still_adds_up() {
+    let start =
+        |n| json!({ "type": "content_block_start", "index": n, "content_block": { "type": "text", "text": "" } });
+    let more =
+        |n, text| json!({ "type": "content_block_delta", "index": n, "delta": { "type": "text_delta", "text": text } });
+    let stop = |n| json!({ "type": "content_block_stop", "index": n });
+    let blocks = sse([start(0), start(1), more(0, "a"), more(1, "c"), more(0, "b"), stop(0), stop(1)]);
+    let [_, end] = stream(Format::Anthropic, "", &[], false);
+    assert_eq!(decode(Format::Anthropic, &(blocks + &end)).unwrap().text(), "abc");
+}

@@ -8,15 +8,15 @@ use crate::call::Call;
 pub(super) struct Outlet {
     ids: Ids,
     max_calls: usize,
-    /// The length of the text.
-    text: usize,
+    text: String,
     /// Each call as it came, and its id as it went out.
     calls: Vec<(Call, smol_str::SmolStr)>,
 }
 
 impl Outlet {
     pub(super) fn new(request: &Request<'_>) -> Self {
-        Self { ids: request.conversation.ids.clone(), max_calls: request.max_calls, text: 0, calls: Vec::new() }
+        let (text, calls) = Default::default();
+        Self { ids: request.conversation.ids.clone(), max_calls: request.max_calls, text, calls }
     }
 
     /// Refuses a message with this many calls, if that is too many.
@@ -32,7 +32,7 @@ impl Outlet {
     /// Notes a piece that is about to go out, and gives a call its id.
     pub(super) fn pass(&mut self, mut delta: Delta) -> Delta {
         match &mut delta {
-            Delta::Text(text) => self.text += text.len(),
+            Delta::Text(text) => self.text += text,
             Delta::Call(call) => {
                 let id = self.ids.take(&call.id);
                 self.calls.push((call.clone(), id.clone()));
@@ -50,11 +50,11 @@ impl Outlet {
     pub(super) fn finish(&mut self, response: &mut Response) -> Vec<Delta> {
         let (text, calls) = (response.text(), &mut response.calls);
         let stands = |(passed, _): &(Call, _), call: &Call| passed == call && passed.withheld == call.withheld;
-        let agrees = text.is_char_boundary(self.text)
+        let agrees = text.starts_with(&self.text)
             && self.calls.len() <= calls.len()
             && self.calls.iter().zip(&*calls).all(|(passed, call)| stands(passed, call));
         let mut owed = Vec::from_iter((!agrees).then(|| self.pass(Delta::Restart)));
-        owed.extend((self.text < text.len()).then(|| Delta::Text(text[self.text..].to_owned())));
+        owed.extend((self.text != text).then(|| Delta::Text(text[self.text.len()..].to_owned())));
         owed.extend(calls[self.calls.len()..].iter().map(|call| self.pass(Delta::Call(call.clone()))));
         calls.iter_mut().zip(&self.calls).for_each(|(call, (_, id))| call.id.clone_from(id));
         owed
