@@ -86,6 +86,11 @@ impl Access {
         self.change(differs, |claim| claim.node.truncate(1));
     }
 
+    /// Moves the claims in the group `from` to the group `to`.
+    pub(crate) fn regroup(&mut self, from: &str, to: &str) {
+        self.change(|claim| claim.group() == Some(from), |claim| claim.node[0] = Segment::Key(to.into()));
+    }
+
     /// Changes the claims that `needs` picks, none of which is on everything.
     #[inline]
     fn change(&mut self, needs: impl Fn(&Claim) -> bool, change: impl Fn(&mut Claim)) {
@@ -96,9 +101,9 @@ impl Access {
         }
     }
 
-    /// Adds the claim of a call that takes a context: a read if it is read-only, else a write.
-    pub(crate) fn claim_context(&mut self, id: TypeId, name: &'static str) {
-        let claim = Claim::on(!self.is_read_only(), vec![Segment::Context(Arc::new((id, name)))]);
+    /// Adds the claim of a call that takes a context, which it `writes` unless it is read-only.
+    pub(crate) fn claim_context(&mut self, id: TypeId, name: &'static str, writes: bool) {
+        let claim = Claim::on(writes, vec![Segment::Context(Arc::new((id, name)))]);
         if !self.claims().iter().any(|held| held.covers(&claim)) {
             *self = self.claims().iter().cloned().chain([claim]).collect();
         }

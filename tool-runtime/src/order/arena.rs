@@ -39,6 +39,10 @@ impl<T> Arena<T> {
         self.0.is_empty()
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(_, value)| value)
+    }
+
     #[inline(always)]
     pub(super) fn vacant_key(&self) -> Key {
         Key::new(self.0.vacant_key())

@@ -14,9 +14,8 @@ fn conflict(a: &Access, b: &Access) -> bool {
         let fork = a.node.iter().zip(&b.node).find(|(a, b)| a != b);
         (a.write || b.write) && fork.is_none_or(|(a, b)| a.division() != b.division())
     };
-    *a == Access::exclusive()
-        || *b == Access::exclusive()
-        || a.claims().iter().any(|a| b.claims().iter().any(|b| meet(a, b)))
+    let writes_all = |access: &Access| access.claims().contains(&Access::exclusive().claims()[0]);
+    writes_all(a) || writes_all(b) || a.claims().iter().any(|a| b.claims().iter().any(|b| meet(a, b)))
 }
 
 fn access() -> impl Strategy<Value = Access> {
@@ -39,6 +38,8 @@ enum Step {
     Finish(Index),
     /// Removes any call, running or waiting.
     Cancel(Index),
+    /// Has a running call keep those of these claims that it holds.
+    Narrow(Index, Vec<Access>),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -46,6 +47,7 @@ fn step() -> impl Strategy<Value = Step> {
         5 => access().prop_map(Step::Submit),
         3 => any::<Index>().prop_map(Step::Finish),
         1 => any::<Index>().prop_map(Step::Cancel),
+        3 => (any::<Index>(), prop::collection::vec(access(), 3)).prop_map(|(call, to)| Step::Narrow(call, to)),
     ]
 }
 
@@ -77,6 +79,14 @@ proptest! {
                 }
                 Step::Finish(index) => (!running.is_empty()).then(|| *index.get(&running)),
                 Step::Cancel(index) => (!live.is_empty()).then(|| index.get(&live).0),
+                Step::Narrow(_, _) if running.is_empty() => None,
+                Step::Narrow(index, wanted) => {
+                    let (ticket, held, _) = live.iter_mut().find(|call| call.0 == *index.get(&running)).unwrap();
+                    let is_held = |claim: &&Claim| held.claims().iter().any(|own| own.covers(claim));
+                    *held = wanted.iter().flat_map(Access::claims).filter(is_held).cloned().collect();
+                    running.extend(order.narrow(*ticket, held));
+                    None
+                }
             };
             if let Some(ticket) = leaving {
                 let mut freed = Tickets::new();

@@ -1,5 +1,7 @@
 //! The queues of locks on each node, and the calls that they hold back.
 
+mod narrow;
+
 use std::collections::BTreeMap;
 use std::iter::successors;
 use std::ops::{Index, IndexMut};
@@ -99,6 +101,11 @@ impl<T> Order<T> {
         self.calls.get(ticket.slot).filter(|entry| entry.number == ticket.number).map(|entry| &entry.value)
     }
 
+    /// In no particular order.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.calls.values().map(|entry| &entry.value)
+    }
+
     /// The ticket that the next call gets, if it has this number.
     #[inline]
     pub(crate) fn next_ticket(&self, number: u64) -> Ticket {
@@ -143,13 +150,7 @@ impl<T> Order<T> {
         let already = freed.len();
         let mut next = entry.locks;
         while let Some(key) = next {
-            let lock = self.unlink(key);
-            next = lock.sibling;
-            if !self.nodes[lock.node].used.is_empty() {
-                self.grant(lock.node, freed);
-            } else if lock.node != ROOT {
-                self.nodes.remove(lock.node);
-            }
+            next = self.unlock(key, freed).sibling;
         }
         if freed.len() > already + 1 {
             freed[already..].sort_unstable();
@@ -180,8 +181,8 @@ impl<T> Order<T> {
     /// The calls that wait for a free call, in call order. Each queue is followed for as long as
     /// `goes_on` accepts its calls.
     pub(crate) fn behind(&self, ticket: Ticket, goes_on: impl Fn(Ticket, &T) -> bool) -> Vec<Ticket> {
-        let own = successors(self.calls[ticket.slot].locks, |&lock| self.locks[lock].sibling);
-        let queues = own.flat_map(|lock| self.excluding(self.locks[lock].node, self.locks[lock].mode));
+        let queues =
+            self.locks_of(ticket).flat_map(|lock| self.excluding(self.locks[lock].node, self.locks[lock].mode));
         let mut found = Vec::from_iter(queues.flat_map(|queue| {
             let owners = successors(queue.first, |&lock| self.locks[lock].next).map(|lock| self.locks[lock].owner);
             owners.filter(|&owner| owner != ticket).take_while(|&owner| goes_on(owner, &self[owner]))
@@ -189,6 +190,10 @@ impl<T> Order<T> {
         found.sort_unstable();
         found.dedup();
         found
+    }
+
+    fn locks_of(&self, ticket: Ticket) -> impl Iterator<Item = Key> {
+        successors(self.calls[ticket.slot].locks, |&lock| self.locks[lock].sibling)
     }
 
     /// The queues of `node` that have locks which exclude `mode`.
@@ -202,6 +207,18 @@ impl<T> Order<T> {
     #[inline]
     fn is_excluded(&self, node: Key, mode: Mode, owner: Ticket) -> bool {
         self.excluding(node, mode).filter_map(|queue| queue.first).any(|lock| self.locks[lock].owner < owner)
+    }
+
+    /// Takes a lock away, and grants those that it alone excluded.
+    #[inline(always)]
+    fn unlock(&mut self, key: Key, freed: &mut Tickets) -> Lock {
+        let lock = self.unlink(key);
+        if !self.nodes[lock.node].used.is_empty() {
+            self.grant(lock.node, freed);
+        } else if lock.node != ROOT {
+            self.nodes.remove(lock.node);
+        }
+        lock
     }
 
     #[inline]
