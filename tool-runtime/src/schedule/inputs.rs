@@ -3,13 +3,13 @@
 use std::any::TypeId;
 
 use super::action::{Action, Reason};
-use super::machine::{Begun, Call, Ending, Machine, Request};
+use super::machine::{Begun, Call, Claims, Ending, Machine, Narrowed};
 use super::phase::{Phase, Step};
 use super::turn::{Position, Turn, TurnId};
 use crate::order::{Access, Ticket, Tickets};
 
 /// Inputs about turns.
-impl<C: AsRef<Access>, U> Machine<C, U> {
+impl<C: Claims, U> Machine<C, U> {
     /// In a `streaming` turn, calls that are not read-only wait for [`Self::end_stream`].
     #[inline(always)]
     pub(crate) fn open(&mut self, streaming: bool) -> TurnId {
@@ -60,17 +60,17 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
 }
 
 /// Inputs about calls.
-impl<C: AsRef<Access>, U> Machine<C, U> {
+impl<C: Claims, U> Machine<C, U> {
     /// Puts a call after all others, whose numbers are less.
     #[inline(always)]
-    pub(crate) fn submit(&mut self, turn: TurnId, number: u64, request: Request, data: C) {
+    pub(crate) fn submit(&mut self, turn: TurnId, number: u64, needs_approval: bool, data: C) {
         let record = &mut self.turns[turn.slot];
         let position = Position { turn, index: record.submitted };
         record.submitted += 1;
         record.unanswered += 1;
         self.unanswered += 1;
-        let call = Call { data, phase: Phase::Queued, position, request, after: None };
-        let (ticket, free) = self.calls.push(number, call, |call| request.ordering(call.data.as_ref()));
+        let call = Call { data, phase: Phase::Queued, position, needs_approval, after: None, narrowed: None };
+        let (ticket, free) = self.calls.push(number, call, |call| call.data.ordering());
         record.tickets.push(ticket);
         match self.obstacle(ticket) {
             // It is the last call, so it frees none.
@@ -89,10 +89,15 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         record.submitted += 1;
     }
 
-    /// Hands over a call that is due. Returns `None` if it has been withdrawn since.
+    /// Hands over a call that is due. Returns `None` if it has been withdrawn since, or is now.
     #[inline(always)]
     pub(crate) fn begin(&mut self, ticket: Ticket) -> Option<Begun> {
         let Phase::Due(step) = self.phase(ticket)? else { unreachable!("a call begins once for each `Start`") };
+        // A call with a stand-in can be free beside one that it depends on, and that one may have gone wrong since.
+        if let Some(reason) = self.obstacle(ticket) {
+            self.withdraw_alone(ticket, reason);
+            return None;
+        }
         let call = &mut self.calls[ticket];
         call.phase = Phase::Busy(step);
         let begun = Begun { step, after: call.after };
@@ -105,13 +110,27 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     /// The approver has allowed the call.
     pub(crate) fn approve(&mut self, ticket: Ticket) {
         let call = &mut self.calls[ticket];
-        call.request.needs_approval = false;
+        call.needs_approval = false;
         if self.turns[call.position.turn.slot].cancelled {
-            let mut freed = Tickets::new();
-            self.withdraw(ticket, Reason::Cancelled, &mut freed);
-            self.advance(freed);
+            self.withdraw_alone(ticket, Reason::Cancelled);
         } else {
             self.proceed(ticket);
+        }
+    }
+
+    /// A call whose tool is running keeps just `access`, which its claims cover.
+    pub(crate) fn narrow(&mut self, ticket: Ticket, access: Access) {
+        let (call, after) = (&mut self.calls[ticket], Some(ticket.number()));
+        debug_assert_eq!(call.phase, Phase::Busy(Step::Tool));
+        let groups = call.narrowed.take().map_or_else(|| self.places.groups(call.data.admitted()), |kept| kept.groups);
+        let has_stand_in = call.data.stand_in().is_some();
+        call.narrowed =
+            Some(Box::new(Narrowed { groups: self.places.narrow(groups, &access), access: access.clone() }));
+        self.fill_places(after);
+        if !has_stand_in {
+            let freed = self.calls.narrow(ticket, &access);
+            freed.iter().for_each(|&next| self.calls[next].after = after);
+            self.advance(freed);
         }
     }
 

@@ -6,7 +6,7 @@ use slab::Slab;
 
 use super::action::{Action, Reason};
 use super::phase::{Phase, Step};
-use super::places::{Limits, Places};
+use super::places::{Groups, Limits, Places};
 use super::turn::{Position, Turn, TurnId};
 use super::updates::Updates;
 use crate::call::Status;
@@ -17,7 +17,7 @@ const SPARE_ACTIONS: usize = 2;
 
 /// The calls and turns of one session. After each input, every call has gone as far as it can.
 ///
-/// `C` is what the session keeps with a call, of which the machine reads the claims alone. `U` is an
+/// `C` is what the session keeps with a call, of which the machine reads the [`Claims`] alone. `U` is an
 /// update of a context. Both are handed back, and never dropped here.
 #[cfg_attr(test, derive(Clone))]
 pub(crate) struct Machine<C, U> {
@@ -44,12 +44,17 @@ pub(crate) struct Settings {
     pub(crate) forwards_updates: bool,
 }
 
-/// What is said about a valid call, beside its claims.
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    /// It waits, and is waited for, as if it were exclusive. Limits and faults go by its claims.
-    pub(crate) alone: bool,
-    pub(crate) needs_approval: bool,
+/// What the machine reads of the data that is kept with a call. Neither answer ever changes.
+pub(crate) trait Claims {
+    /// Limits, faults and streaming go by these.
+    fn admitted(&self) -> &Access;
+    /// The claims with which the call takes its place in the order instead, if any. It never narrows those.
+    fn stand_in(&self) -> Option<&Access>;
+
+    #[inline(always)]
+    fn ordering(&self) -> &Access {
+        self.stand_in().unwrap_or_else(|| self.admitted())
+    }
 }
 
 #[cfg_attr(test, derive(Clone))]
@@ -58,16 +63,26 @@ pub(super) struct Call<C> {
     pub(super) phase: Phase,
     /// The turn exists unless the call is `Lingering`.
     pub(super) position: Position,
-    pub(super) request: Request,
-    /// The number of the call whose end last moved it on.
+    pub(super) needs_approval: bool,
+    /// The number of the call whose end or narrowing last moved it on.
     pub(super) after: Option<u64>,
+    /// Present only from `Busy(Step::Tool)` on.
+    pub(super) narrowed: Option<Box<Narrowed>>,
+}
+
+/// What a call has kept.
+#[cfg_attr(test, derive(Clone))]
+pub(super) struct Narrowed {
+    pub(super) access: Access,
+    /// The limited groups in which it still has a place.
+    pub(super) groups: Groups,
 }
 
 /// A step that the session is to take now.
 #[derive(Clone, Copy)]
 pub(crate) struct Begun {
     pub(crate) step: Step,
-    /// The number of the call whose end let this one start, by freeing a claim or a place.
+    /// The number of the call that let this one start, by freeing a claim or a place.
     pub(crate) after: Option<u64>,
 }
 
@@ -79,16 +94,15 @@ pub(crate) struct Ending {
     pub(crate) in_doubt: bool,
 }
 
-impl Request {
-    /// The claims with which the call takes its place in the order.
+impl<C: Claims> Call<C> {
+    /// The claims that it has now.
     #[inline(always)]
-    pub(crate) fn ordering(self, access: &Access) -> &Access {
-        static EXCLUSIVE: Access = Access::exclusive();
-        if self.alone { &EXCLUSIVE } else { access }
+    pub(super) fn held(&self) -> &Access {
+        self.narrowed.as_ref().map_or_else(|| self.data.admitted(), |kept| &kept.access)
     }
 }
 
-impl<C: AsRef<Access>, U> Machine<C, U> {
+impl<C: Claims, U> Machine<C, U> {
     pub(crate) fn new(settings: Settings) -> Self {
         Self {
             calls: Order::new(),
@@ -157,6 +171,11 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         calls.filter(|call| matches!(call.phase, Phase::Busy(_))).map(|call| &call.data)
     }
 
+    /// What is kept with each call that is in the order, and the claims that it has now.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = (&C, &Access)> {
+        self.calls.values().map(|call| (&call.data, call.held()))
+    }
+
     /// The turn of a call that is in the order.
     #[inline(always)]
     pub(crate) fn turn_of(&self, ticket: Ticket) -> Option<TurnId> {
@@ -169,8 +188,8 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     }
 
     /// The numbers of the latest `limit` calls that a new one would wait for, in call order.
-    pub(crate) fn ahead_of(&self, access: &Access, request: Request, limit: usize) -> Vec<u64> {
-        self.calls.blockers(request.ordering(access), limit).iter().map(|(ticket, _)| ticket.number()).collect()
+    pub(crate) fn ahead_of(&self, ordering: &Access, limit: usize) -> Vec<u64> {
+        self.calls.blockers(ordering, limit).iter().map(|(ticket, _)| ticket.number()).collect()
     }
 
     #[inline(always)]
@@ -183,7 +202,7 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         self.turns.get(turn.slot).filter(|record| record.serial == turn.serial)
     }
 
-    /// Why a queued call is never to run.
+    /// Why a call that waits is never to run.
     #[inline(always)]
     pub(super) fn obstacle(&self, ticket: Ticket) -> Option<Reason> {
         let Call { position, data, .. } = &self.calls[ticket];
@@ -191,6 +210,6 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         if turn.cancelled {
             return Some(Reason::Cancelled);
         }
-        turn.fault_before(position.index, data.as_ref()).map(Reason::Skipped)
+        turn.fault_before(position.index, data.admitted()).map(Reason::Skipped)
     }
 }

@@ -17,7 +17,7 @@ mod turn;
 mod updates;
 
 pub(crate) use action::{Action, Reason};
-pub(crate) use machine::{Begun, Ending, Machine, Request, Settings};
+pub(crate) use machine::{Begun, Claims, Ending, Machine, Settings};
 pub(crate) use phase::Step;
 pub(crate) use places::Limits;
 pub(crate) use turn::{Position, TurnId};

@@ -25,7 +25,7 @@ pub(super) struct Places {
 }
 
 /// Positions in [`Limits::groups`].
-type Groups = Vec<usize>;
+pub(super) type Groups = Vec<usize>;
 
 impl Places {
     pub(super) fn new(limits: Limits) -> Self {
@@ -48,13 +48,22 @@ impl Places {
         Err(self.arrivals)
     }
 
-    /// Takes back the places of a call. Follow it with [`Self::next`] until that has no call.
+    /// Takes back the places of a call that has some in `groups`. Follow it with [`Self::next`] until that has no call.
     #[inline]
-    pub(super) fn vacate(&mut self, access: &Access) {
+    pub(super) fn vacate(&mut self, groups: impl FnOnce(&Self) -> Groups) {
         if !self.is_unlimited() {
-            self.groups(access).iter().for_each(|&group| self.vacant.groups[group].1 += 1);
+            groups(self).iter().for_each(|&group| self.vacant.groups[group].1 += 1);
             self.vacant.total += 1;
         }
+    }
+
+    /// Takes back the places in those of `groups` that `access` does not name, and returns the others. Follow it
+    /// as [`Self::vacate`].
+    pub(super) fn narrow(&mut self, groups: Groups, access: &Access) -> Groups {
+        let named = self.groups(access);
+        let (kept, left): (Groups, Groups) = groups.into_iter().partition(|group| named.contains(group));
+        left.iter().for_each(|&group| self.vacant.groups[group].1 += 1);
+        kept
     }
 
     /// Gives places to the call that came earliest among those that fit.
@@ -83,7 +92,7 @@ impl Places {
         self.vacant.total == usize::MAX && self.vacant.groups.is_empty()
     }
 
-    fn groups(&self, access: &Access) -> Groups {
+    pub(super) fn groups(&self, access: &Access) -> Groups {
         let mut groups = Groups::new();
         for (position, (name, _)) in self.vacant.groups.iter().enumerate() {
             if access.claims().iter().any(|claim| claim.group() == Some(name)) {

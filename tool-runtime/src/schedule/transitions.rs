@@ -3,13 +3,13 @@
 use slab::Slab;
 
 use super::action::{Action, Reason};
-use super::machine::{Call, Ending, Machine};
+use super::machine::{Call, Claims, Ending, Machine};
 use super::phase::{Phase, Step};
 use super::turn::{Position, TurnId};
 use crate::call::Status;
-use crate::order::{Access, Ticket, Tickets};
+use crate::order::{Ticket, Tickets};
 
-impl<C: AsRef<Access>, U> Machine<C, U> {
+impl<C: Claims, U> Machine<C, U> {
     /// Withdraws those of the queued `calls` that have an obstacle, and moves on the others, which
     /// are free. It does the same for the calls that this frees.
     pub(super) fn advance(&mut self, mut calls: Tickets) {
@@ -31,13 +31,13 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     /// Takes a free call to the next thing that it must wait for.
     #[inline(always)]
     pub(super) fn proceed(&mut self, ticket: Ticket) {
-        let Call { data, phase, position, request, .. } = &mut self.calls[ticket];
-        *phase = if self.turns[position.turn.slot].streaming && !data.as_ref().is_read_only() {
+        let Call { data, phase, position, needs_approval, .. } = &mut self.calls[ticket];
+        *phase = if self.turns[position.turn.slot].streaming && !data.admitted().is_read_only() {
             Phase::Held
-        } else if request.needs_approval {
+        } else if *needs_approval {
             Phase::Due(Step::Approval)
         } else {
-            self.places.take(ticket, data.as_ref()).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
+            self.places.take(ticket, data.admitted()).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
         };
         if let Phase::Due(_) = phase {
             self.actions.push_back(Action::Start(ticket, position.turn));
@@ -47,12 +47,12 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     /// Applies the updates that a call must see. Later readers of what it writes conflict with it,
     /// so these come from earlier ones.
     pub(super) fn catch_up(&mut self, ticket: Ticket) {
-        let Call { data, position, request, .. } = &self.calls[ticket];
-        if request.ordering(data.as_ref()).is_exclusive() {
+        let Call { data, position, .. } = &self.calls[ticket];
+        if data.ordering().is_exclusive() {
             self.actions.extend(self.updates.take_shared().map(Action::Apply));
             self.actions.extend(self.updates.take_private(position.turn).map(Action::Preview));
         } else {
-            for context in data.as_ref().written_contexts() {
+            for context in data.ordering().written_contexts() {
                 self.actions.extend(self.updates.take_shared_of_context(context).map(Action::Apply));
             }
         }
@@ -81,13 +81,21 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         let Call { position, data, .. } = &self.calls[ticket];
         let Position { turn, index } = *position;
         if let Reason::Skipped(cause) = reason
-            && !data.as_ref().is_read_only()
+            && !data.admitted().is_read_only()
         {
-            self.turns[turn.slot].mark_fault(index, data.as_ref(), cause);
+            self.turns[turn.slot].mark_fault(index, data.admitted(), cause);
         }
         let data = self.remove(ticket, freed);
         self.actions.push_back(Action::Withdraw(data, reason));
         self.count_answer(turn);
+    }
+
+    /// Like [`Self::withdraw`], and moves on the calls that this frees.
+    #[cold]
+    pub(super) fn withdraw_alone(&mut self, ticket: Ticket, reason: Reason) {
+        let mut freed = Tickets::new();
+        self.withdraw(ticket, reason, &mut freed);
+        self.advance(freed);
     }
 
     /// Makes a busy call linger, and returns its turn, which this may have ended.
@@ -99,9 +107,9 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
         };
         *phase = Phase::Lingering(step);
         let is_fault = !matches!(status, Status::Ok | Status::Cancelled)
-            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !data.as_ref().is_read_only());
+            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !data.admitted().is_read_only());
         if is_fault {
-            self.turns[turn.slot].mark_fault(index, data.as_ref(), index);
+            self.turns[turn.slot].mark_fault(index, self.calls[ticket].held(), index);
         }
         self.count_answer(turn);
         turn
@@ -122,19 +130,25 @@ impl<C: AsRef<Access>, U> Machine<C, U> {
     #[inline(always)]
     pub(super) fn remove(&mut self, ticket: Ticket, freed: &mut Tickets) -> C {
         let (already, after) = (freed.len(), Some(ticket.number()));
-        let Call { data, phase, .. } = self.calls.remove(ticket, freed);
+        let Call { data, phase, narrowed, .. } = self.calls.remove(ticket, freed);
         freed[already..].iter().for_each(|&next| self.calls[next].after = after);
         if let Phase::Limited(arrival) = phase {
-            self.places.withdraw(arrival, data.as_ref());
+            self.places.withdraw(arrival, data.admitted());
         } else if phase.has_place() {
-            self.places.vacate(data.as_ref());
-            while let Some(next) = self.places.next() {
-                let call = &mut self.calls[next];
-                (call.phase, call.after) = (Phase::Due(Step::Tool), after);
-                self.actions.push_back(Action::Start(next, call.position.turn));
-            }
+            self.places.vacate(|places| narrowed.map_or_else(|| places.groups(data.admitted()), |kept| kept.groups));
+            self.fill_places(after);
         }
         data
+    }
+
+    /// Gives the places that the call numbered `after` has left to the calls that wait for them.
+    #[inline(always)]
+    pub(super) fn fill_places(&mut self, after: Option<u64>) {
+        while let Some(next) = self.places.next() {
+            let call = &mut self.calls[next];
+            (call.phase, call.after) = (Phase::Due(Step::Tool), after);
+            self.actions.push_back(Action::Start(next, call.position.turn));
+        }
     }
 
     /// Ends a dropped turn once each of its calls is answered.

@@ -39,8 +39,19 @@ pub(super) fn named(name: &str) -> (Access, Cells) {
     });
     let mut access = Access::from_iter(claims);
     if name.ends_with(" context") {
-        access.claim_context(context(), "context");
+        access.claim_context(context(), "context", cells.writes != 0);
         *(if cells.writes == 0 { &mut cells.reads } else { &mut cells.writes }) |= CONTEXT;
     }
     (access, cells)
+}
+
+/// What a call that holds `held` has left once it narrows to `name`, if it holds that. Its context stays.
+pub(super) fn narrowed(held: Cells, (access, cells): &(Access, Cells)) -> Option<(Access, Cells)> {
+    let (mut access, mut cells) = (access.clone(), *cells);
+    let is_held = cells.writes & !held.writes == 0 && cells.reads & !(held.reads | held.writes) == 0;
+    if (held.reads | held.writes) & CONTEXT != 0 && held.groups != 0 {
+        access.claim_context(context(), "context", held.writes & CONTEXT != 0);
+        (cells.reads, cells.writes) = (cells.reads | held.reads & CONTEXT, cells.writes | held.writes & CONTEXT);
+    }
+    (is_held && cells != held).then_some((access, cells))
 }

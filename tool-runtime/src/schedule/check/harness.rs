@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::claims;
-use super::oracle::{CONTEXT, Cells, Doing, Fate, Oracle, Rules, Turn};
+use super::oracle::{CONTEXT, Cells, Doing, Fate, Oracle, Rules, Stance, Turn};
 use crate::call::Status;
 use crate::order::{Access, Ticket};
-use crate::schedule::{Action, Ending, Limits, Machine, Reason, Request, Settings, Step, TurnId};
+use crate::schedule::{Action, Claims, Ending, Limits, Machine, Reason, Settings, Step, TurnId};
 
 /// What may happen, beside what always may: calls that succeed, fail or time out, and turns that are
 /// finished, cancelled or dropped.
@@ -20,13 +20,17 @@ pub(super) struct Bound {
     pub(super) streaming: bool,
     /// A call may keep its claims past its outcome, as a thread does.
     pub(super) threads: bool,
+    /// A running call may narrow to any of the claims that it holds.
+    pub(super) narrowing: bool,
+    /// Calls come through views with each execution.
+    pub(super) views: bool,
 }
 
 /// One input. Calls and turns are named by their indices in the oracle.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Move {
     Open { streaming: bool },
-    Submit { turn: usize, claims: usize, asks: bool },
+    Submit { turn: usize, claims: usize, asks: bool, stance: Stance },
     Refuse(usize),
     EndStream(usize),
     Cancel(usize),
@@ -35,19 +39,24 @@ pub(super) enum Move {
     Close,
     Begin(usize),
     Approve(usize),
+    Narrow { call: usize, claims: usize },
     End(usize, Fate),
     Linger(usize, Fate),
     Release(usize),
     Update(usize),
 }
 
-/// A call's index and its claims.
+/// A call's index, its claims and their stand-in.
 #[derive(Clone)]
-struct Data(usize, Access);
+struct Data(usize, Access, Option<Access>);
 
-impl AsRef<Access> for Data {
-    fn as_ref(&self) -> &Access {
+impl Claims for Data {
+    fn admitted(&self) -> &Access {
         &self.1
+    }
+
+    fn stand_in(&self) -> Option<&Access> {
+        self.2.as_ref()
     }
 }
 
@@ -92,8 +101,8 @@ impl<'a> Harness<'a> {
         }
         for (turn, state) in turns.iter().enumerate().filter(|(_, state)| !state.gone && !state.dropped) {
             if calls.len() < self.bound.calls {
-                for claims in 0..self.claims.len() {
-                    moves.extend(choices(approval).map(|asks| Move::Submit { turn, claims, asks }));
+                for (claims, stance) in (0..self.claims.len()).flat_map(|claims| self.stances(claims)) {
+                    moves.extend(choices(approval).map(|asks| Move::Submit { turn, claims, asks, stance }));
                 }
                 moves.push(Move::Refuse(turn));
             }
@@ -117,10 +126,20 @@ impl<'a> Harness<'a> {
                 Doing::Waiting | Doing::Gone => {}
             }
             let runs = call.doing == Doing::Busy && !call.asks;
-            let reads_context = call.cells.is_read_only() && call.cells.reads & CONTEXT != 0 && call.cells.groups != 0;
+            let narrows = |&claims: &usize| claims::narrowed(call.held, &self.claims[claims]).is_some();
+            let smaller = (0..self.claims.len()).filter(|_| runs && self.bound.narrowing).filter(narrows);
+            moves.extend(smaller.map(|claims| Move::Narrow { call: n, claims }));
+            let reads_context = call.cells.is_read_only() && call.held.reads & CONTEXT != 0 && call.held.groups != 0;
             moves.extend((runs && reads_context && !call.has_update).then_some(Move::Update(n)));
         }
         moves
+    }
+
+    fn stances(&self, claims: usize) -> impl Iterator<Item = (usize, Stance)> {
+        let (views, sequential) = (self.bound.views, self.oracle.rules.sequential);
+        let is_open = views && self.claims[claims].1.is_exclusive();
+        let all = [(Stance::Claimed, !sequential), (Stance::Alone, sequential || views), (Stance::Loose, is_open)];
+        all.into_iter().filter_map(move |(stance, is_tried)| is_tried.then_some((claims, stance)))
     }
 
     pub(super) fn make(&mut self, next: Move) {
@@ -180,13 +199,17 @@ impl<'a> Harness<'a> {
                 oracle.turns.push(Turn { streaming, cancelled: self.closed, ..Turn::default() });
                 turns.push(machine.open(streaming));
             }
-            Move::Submit { turn, claims, asks } => {
+            Move::Submit { turn, claims, asks, stance } => {
                 let (access, cells) = self.claims[claims].clone();
-                let request = Request { alone: oracle.rules.sequential, needs_approval: asks };
-                oracle.submit(turn, cells, asks);
+                let stand_in = match stance {
+                    Stance::Claimed => None,
+                    Stance::Alone => Some(Access::exclusive()),
+                    Stance::Loose => Some(Access::independent()),
+                };
+                oracle.submit(turn, cells, asks, stance);
                 let call = tickets.len();
                 let (ticket, position) = machine.next_call(turns[turn], call as u64);
-                machine.submit(turns[turn], call as u64, request, Data(call, access));
+                machine.submit(turns[turn], call as u64, asks, Data(call, access, stand_in));
                 tickets.push(Some(ticket));
                 assert_eq!(self.call_at(position.turn, position.index), call);
             }
@@ -217,13 +240,20 @@ impl<'a> Harness<'a> {
                 self.closed = true;
             }
             Move::Begin(call) => {
-                let begun = machine.begin(ticket(call)).expect("a due call begins");
+                let begun = machine.begin(ticket(call));
+                assert_eq!(begun.is_none(), oracle.is_doomed(call), "a due call begins unless it is to be skipped");
+                let Some(begun) = begun else { return };
                 assert_eq!(begun.step == Step::Approval, oracle.calls[call].asks, "a tool runs only once approved");
                 oracle.begin(call);
             }
             Move::Approve(call) => {
                 oracle.approve(call);
                 machine.approve(ticket(call));
+            }
+            Move::Narrow { call, claims } => {
+                let (access, cells) = claims::narrowed(oracle.calls[call].held, &self.claims[claims]).unwrap();
+                oracle.narrow(call, cells);
+                machine.narrow(ticket(call), access);
             }
             Move::End(call, fate) => {
                 oracle.answer(call, fate);
@@ -254,7 +284,7 @@ impl<'a> Harness<'a> {
                     assert_eq!(turn, self.turns[self.oracle.calls[ticket.number() as usize].turn]);
                     started.push(ticket.number() as usize);
                 }
-                Action::Withdraw(Data(call, _), reason) => {
+                Action::Withdraw(Data(call, ..), reason) => {
                     let cause = match reason {
                         Reason::Skipped(index) => Some(self.call_at(self.turns[self.oracle.calls[call].turn], index)),
                         Reason::Cancelled => None,

@@ -16,9 +16,21 @@ const RELATIONS: &[&str] = &["r:g", "w:g", "r:g/a", "w:g/a", "r:g/b", "w:g/b"];
 /// Claims on everything, on nothing and on several groups, beside plain ones.
 const WIDE: &[&str] = &["exclusive", "read", "independent", "w:g/a", "r:g w:h", "r:h"];
 const CONTEXTS: &[&str] = &["r:g context", "w:h context", "w:g/a", "exclusive"];
+/// Each holds some of those after it.
+const NESTED: &[&str] = &["exclusive", "w:g w:h", "r:g", "w:g/a", "r:g/b"];
+const OPEN: &[&str] = &["exclusive", "r:g", "w:g/a"];
 const FEW: &[&str] = &["r:g", "w:g/a", "w:h"];
 
-const PLAIN: Bound = Bound { calls: 4, turns: 2, claims: RELATIONS, approval: false, streaming: false, threads: false };
+const PLAIN: Bound = Bound {
+    calls: 4,
+    turns: 2,
+    claims: RELATIONS,
+    approval: false,
+    streaming: false,
+    threads: false,
+    narrowing: false,
+    views: false,
+};
 
 /// Each setting of the limits, with and without skipping after any failure, and calls one by one.
 fn all_rules() -> Vec<Rules> {
@@ -88,7 +100,9 @@ fn every_interleaving_of_a_few_calls_keeps_the_rules() {
     explore_all(&[
         Bound { calls: 3, turns: 1, threads: true, ..PLAIN },
         Bound { calls: 2, claims: FEW, approval: true, streaming: true, threads: true, ..PLAIN },
-        Bound { calls: 2, claims: CONTEXTS, streaming: true, ..PLAIN },
+        Bound { calls: 2, claims: CONTEXTS, streaming: true, narrowing: true, ..PLAIN },
+        Bound { calls: 2, claims: NESTED, threads: true, narrowing: true, ..PLAIN },
+        Bound { calls: 2, turns: 1, claims: OPEN, approval: true, narrowing: true, views: true, ..PLAIN },
     ]);
 }
 
@@ -101,15 +115,28 @@ fn every_interleaving_of_four_calls_keeps_the_rules() {
         Bound { turns: 1, approval: true, streaming: true, threads: true, ..PLAIN },
         Bound { calls: 3, claims: FEW, approval: true, streaming: true, threads: true, ..PLAIN },
         Bound { claims: CONTEXTS, streaming: true, ..PLAIN },
+        Bound { turns: 1, claims: NESTED, narrowing: true, ..PLAIN },
+        Bound { calls: 3, claims: NESTED, threads: true, narrowing: true, ..PLAIN },
+        Bound {
+            calls: 3,
+            turns: 1,
+            claims: OPEN,
+            approval: true,
+            threads: true,
+            narrowing: true,
+            views: true,
+            ..PLAIN
+        },
     ]);
 }
 
 #[test]
 fn random_interleavings_of_large_turns_keep_the_rules() {
-    let names = [RELATIONS, WIDE, CONTEXTS].concat();
+    let names = [RELATIONS, WIDE, CONTEXTS, NESTED].concat();
     let claims = Vec::from_iter(names.into_iter().map(claims::named));
-    let bound = Bound { calls: 80, turns: 6, approval: true, streaming: true, threads: true, ..PLAIN };
+    let bound = Bound { calls: 80, turns: 6, approval: true, streaming: true, threads: true, narrowing: true, ..PLAIN };
     for (seed, rules) in (0..200).zip(all_rules().into_iter().cycle()) {
+        let bound = Bound { views: seed % 3 == 0, ..bound };
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut state, mut path) = (Harness::new(&bound, &claims, rules), Path(&bound, rules, Vec::new()));
         // Whatever ends a turn or dooms its calls is rare, so that the turns grow long.
@@ -120,6 +147,7 @@ fn random_interleavings_of_large_turns_keep_the_rules() {
                 Move::Cancel(_) | Move::Drop(_) | Move::Finish(_) => 200,
                 Move::Submit { .. } => pace,
                 Move::Refuse(_) | Move::End(_, Fate::CutShort) | Move::Linger(..) | Move::EndStream(_) => 20,
+                Move::Narrow { .. } => 5,
                 _ => 1,
             };
             let mut draws = std::iter::repeat_with(|| (moves[random.usize(..moves.len())], random.u32(..)));

@@ -15,8 +15,10 @@ pub(super) struct Cells {
 /// The cell that stands for the context.
 pub(super) const CONTEXT: u8 = 1 << 7;
 
+const NOTHING: Cells = Cells { reads: 0, writes: 0, groups: 0 };
+
 impl Cells {
-    fn is_exclusive(self) -> bool {
+    pub(super) fn is_exclusive(self) -> bool {
         self.writes == u8::MAX
     }
 
@@ -37,6 +39,16 @@ pub(super) struct Rules {
     pub(super) group_limit: usize,
     pub(super) skip_after_failure: bool,
     pub(super) sequential: bool,
+}
+
+/// How a call waits, and is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(super) enum Stance {
+    Claimed,
+    /// As if it were exclusive.
+    Alone,
+    /// As if it claimed nothing. It is exclusive otherwise, and nothing is promised about what it sees.
+    Loose,
 }
 
 /// What a call is seen to be doing.
@@ -63,15 +75,29 @@ pub(super) enum Fate {
 #[derive(Clone, Debug)]
 pub(super) struct Call {
     pub(super) turn: usize,
+    /// As admitted.
     pub(super) cells: Cells,
+    /// What is left of those. Its `groups` are those in which it still has a place.
+    pub(super) held: Cells,
+    stance: Stance,
     /// It has yet to be approved. Only a call that is not takes a place.
     pub(super) asks: bool,
     pub(super) doing: Doing,
     pub(super) fate: Option<Fate>,
     /// It has made an update of the context that is still queued.
     pub(super) has_update: bool,
-    /// The world as its tool found it, and as it was when the tool had stopped.
+    /// The world as its tool found it, and each cell as it was when the tool let go of it.
     saw: Option<[World; 2]>,
+}
+
+impl Call {
+    fn ordering(&self) -> Cells {
+        match self.stance {
+            Stance::Claimed => self.held,
+            Stance::Alone => Cells { writes: u8::MAX, ..NOTHING },
+            Stance::Loose => NOTHING,
+        }
+    }
 }
 
 /// For each cell, one more than the index of the call that wrote it last.
@@ -102,12 +128,13 @@ impl Oracle {
         Self { rules, calls: Vec::new(), turns: Vec::new(), line: Vec::new(), world: World::default() }
     }
 
-    pub(super) fn submit(&mut self, turn: usize, cells: Cells, asks: bool) {
-        self.calls.push(Call { turn, cells, asks, doing: Doing::Waiting, fate: None, has_update: false, saw: None });
+    pub(super) fn submit(&mut self, turn: usize, cells: Cells, asks: bool, stance: Stance) {
+        let (doing, held) = (Doing::Waiting, cells);
+        self.calls.push(Call { turn, cells, held, stance, asks, doing, fate: None, has_update: false, saw: None });
     }
 
     pub(super) fn refuse(&mut self, turn: usize) {
-        self.submit(turn, Cells { reads: 0, writes: u8::MAX, groups: 0 }, false);
+        self.submit(turn, Cells { reads: 0, writes: u8::MAX, groups: 0 }, false, Stance::Claimed);
         self.answer(self.calls.len() - 1, Fate::Invalid);
         self.release(self.calls.len() - 1);
     }
@@ -124,7 +151,7 @@ impl Oracle {
 
     pub(super) fn begin(&mut self, call: usize) {
         self.calls[call].doing = Doing::Busy;
-        if !self.calls[call].asks {
+        if !self.calls[call].asks && self.calls[call].stance != Stance::Loose {
             self.calls[call].saw = Some([self.world; 2]);
         }
     }
@@ -139,13 +166,24 @@ impl Oracle {
     }
 
     /// A tool writes at the last moment, which a call that overlapped it would notice.
-    pub(super) fn release(&mut self, call: usize) {
-        let Call { doing, saw, cells, .. } = &mut self.calls[call];
-        *doing = Doing::Gone;
+    pub(super) fn narrow(&mut self, call: usize, kept: Cells) {
+        let Call { saw, held, .. } = &mut self.calls[call];
         if let Some([_, last]) = saw {
-            *last = self.world;
-            write(&mut self.world, *cells, call);
+            let given_up = held.writes & !kept.writes;
+            let looked_at = given_up | held.reads & !(kept.reads | kept.writes);
+            (0..8).filter(|cell| looked_at >> cell & 1 == 1 && self.world[*cell] != call as u16 + 1).for_each(|cell| {
+                last[cell] = self.world[cell];
+            });
+            write(&mut self.world, given_up, call);
         }
+        *held = Cells { groups: held.groups & kept.groups, ..kept };
+    }
+
+    pub(super) fn release(&mut self, call: usize) {
+        // What it held in the end decides whom its fault dooms.
+        let held = self.calls[call].held;
+        self.narrow(call, NOTHING);
+        (self.calls[call].doing, self.calls[call].held) = (Doing::Gone, held);
     }
 
     /// A call has ended without running: for the fault of the call `cause`, or else for a cancel.
@@ -162,7 +200,8 @@ impl Oracle {
 
     /// Whether the call must see the updates that are queued before it.
     pub(super) fn catches_up(&self, call: usize) -> bool {
-        !self.calls[call].asks && (self.rules.sequential || self.calls[call].cells.writes & CONTEXT != 0)
+        let call = &self.calls[call];
+        !call.asks && call.doing == Doing::Busy && call.ordering().writes & CONTEXT != 0
     }
 }
 
@@ -171,7 +210,7 @@ impl Oracle {
     /// After each input.
     pub(super) fn check(&mut self) {
         assert!(self.has_room(0, 0), "the limits hold");
-        let mut line = Vec::new();
+        let (mut line, has_stand_in) = (Vec::new(), self.calls.iter().any(|call| call.stance != Stance::Claimed));
         for (n, call) in self.calls.iter().enumerate().filter(|(_, call)| call.doing != Doing::Gone) {
             let mut ahead = (0..n).filter(|&earlier| self.holds_up(earlier, n)).peekable();
             let turn = self.turns[call.turn];
@@ -179,12 +218,12 @@ impl Oracle {
             assert!(!turn.cancelled || matches!(call.doing, Doing::Busy | Doing::Lingering), "#{n} is cancelled");
             if call.doing != Doing::Waiting {
                 assert_eq!(ahead.next(), None, "#{n} overlaps or overtakes a call that it conflicts with");
-                assert!(!is_held && !self.is_doomed(n), "#{n} must not have started");
+                assert!(!is_held && !self.is_surely_doomed(n), "#{n} must not have started");
             } else if ahead.peek().is_some() {
                 let is_stuck = |earlier: usize| self.calls[earlier].doing == Doing::Lingering && self.dooms(earlier, n);
-                assert!(self.rules.sequential || !ahead.any(is_stuck), "#{n} waits for a thread only to be skipped");
+                assert!(has_stand_in || !ahead.any(is_stuck), "#{n} waits for a thread only to be skipped");
             } else {
-                assert!(!self.is_doomed(n), "#{n} is free, and must have been skipped");
+                assert!(!self.is_surely_doomed(n), "#{n} is free, and must have been skipped");
                 assert!(is_held || !call.asks && !self.has_room(1, call.cells.groups), "#{n} waits without cause");
                 line.extend((!is_held).then_some(n));
             }
@@ -206,14 +245,16 @@ impl Oracle {
         for (n, call) in self.calls.iter().enumerate() {
             assert!(call.doing == Doing::Gone && !call.has_update, "#{n} is left over");
             if !matches!(call.fate, Some(Fate::Cancelled | Fate::Invalid)) {
-                assert_eq!(call.fate == Some(Fate::Skipped), self.is_doomed(n), "#{n} is skipped as in a serial run");
+                let is_right =
+                    if call.fate == Some(Fate::Skipped) { self.is_doomed(n) } else { !self.is_surely_doomed(n) };
+                assert!(is_right, "#{n} is skipped as in a serial run");
             }
             for seen in call.saw.iter().flatten() {
                 let mut used = (0..8).filter(|cell| (call.cells.reads | call.cells.writes) >> cell & 1 == 1);
                 assert!(used.all(|cell| seen[cell] == world[cell]), "#{n} sees what it would in a serial run");
             }
             if call.saw.is_some() {
-                write(&mut world, call.cells, n);
+                write(&mut world, call.cells.writes, n);
             }
         }
         assert_eq!(self.world, world, "the world ends as after a serial run");
@@ -221,7 +262,7 @@ impl Oracle {
 
     fn holds_up(&self, earlier: usize, later: usize) -> bool {
         let (earlier, later) = (&self.calls[earlier], &self.calls[later]);
-        earlier.doing != Doing::Gone && (self.rules.sequential || earlier.cells.conflicts(later.cells))
+        earlier.doing != Doing::Gone && earlier.ordering().conflicts(later.ordering())
     }
 
     fn is_fault(&self, call: usize) -> bool {
@@ -236,11 +277,17 @@ impl Oracle {
 
     fn dooms(&self, earlier: usize, later: usize) -> bool {
         let (a, b) = (&self.calls[earlier], &self.calls[later]);
-        a.turn == b.turn && self.is_fault(earlier) && a.cells.conflicts(b.cells)
+        a.turn == b.turn && self.is_fault(earlier) && a.held.conflicts(b.cells)
     }
 
-    fn is_doomed(&self, call: usize) -> bool {
+    pub(super) fn is_doomed(&self, call: usize) -> bool {
         (0..call).any(|earlier| self.dooms(earlier, call))
+    }
+
+    /// Whether it is doomed by a call that it had to wait for, and so cannot have started beforehand.
+    fn is_surely_doomed(&self, call: usize) -> bool {
+        let is_tight = |call: usize| self.calls[call].stance != Stance::Loose;
+        is_tight(call) && (0..call).any(|earlier| is_tight(earlier) && self.dooms(earlier, call))
     }
 
     /// Whether the limits would hold with `more` calls in `groups`.
@@ -249,7 +296,7 @@ impl Oracle {
             || self.calls.iter().filter(|call| !call.asks && !matches!(call.doing, Doing::Waiting | Doing::Gone));
         let within = |group: u8| {
             let more = if groups & group == 0 { 0 } else { more };
-            placed().filter(|call| call.cells.groups & group != 0).count() + more <= self.rules.group_limit
+            placed().filter(|call| call.held.groups & group != 0).count() + more <= self.rules.group_limit
         };
         placed().count() + more <= self.rules.limit && within(1) && within(2)
     }
@@ -262,7 +309,7 @@ impl Oracle {
             let turn = self.turns[call.turn];
             let is_fault = !turn.gone && !turn.cancelled && self.is_fault(n);
             if call.doing != Doing::Gone || is_fault {
-                (call.turn, call.cells, call.asks, call.doing, is_fault).hash(state);
+                (call.turn, call.cells, call.held, call.stance, call.asks, call.doing, is_fault).hash(state);
                 self.line.iter().position(|&other| other == n).hash(state);
             }
             call.has_update.then_some((call.turn, call.doing)).inspect(|update| update.hash(state));
@@ -270,6 +317,6 @@ impl Oracle {
     }
 }
 
-fn write(world: &mut World, cells: Cells, call: usize) {
-    (0..8).filter(|cell| cells.writes >> cell & 1 == 1).for_each(|cell| world[cell] = call as u16 + 1);
+fn write(world: &mut World, cells: u8, call: usize) {
+    (0..8).filter(|cell| cells >> cell & 1 == 1).for_each(|cell| world[cell] = call as u16 + 1);
 }
