@@ -71,8 +71,8 @@ pub use error::BuildError;
 pub use order::{Access, Claim};
 pub use registry::{Registry, RegistryBuilder};
 pub use session::{
-    CallHandle, Canceller, Decision, Event, EventKind, Events, Execution, Hook, Plan, PlannedCall, Session,
-    SessionBuilder, Snapshot, Turn,
+    CallHandle, Canceller, Decision, Event, EventKind, Events, Execution, Hook, NarrowError, Plan, PlannedCall,
+    Session, SessionBuilder, Snapshot, Turn,
 };
 pub use timeline::Timeline;
 pub use tool::Tool;

@@ -10,8 +10,7 @@ use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
 use crate::order::Access;
 use crate::registry::{Named, Registry};
-use crate::schedule::Request;
-use crate::tool::Invocation;
+use crate::tool::{Invocation, Tool};
 
 /// What is left to do for a call that has not started.
 pub(super) struct Job {
@@ -22,8 +21,10 @@ pub(super) struct Job {
 
 pub(super) struct Admitted {
     pub(super) tool: usize,
-    pub(super) request: Request,
+    pub(super) needs_approval: bool,
     pub(super) access: Access,
+    /// The claims with which it takes its place in the order instead.
+    pub(super) stand_in: Option<Access>,
     pub(super) invocation: Box<dyn Invocation>,
     pub(super) repairs: Vec<Repair>,
     pub(super) defaults: Defaults,
@@ -60,32 +61,38 @@ impl Session {
             .unwrap_or_else(|panic| Err(format!("- reading them panicked: {panic}")))
             .map_err(|problems| wording::invalid(call, &problems))?;
         let (invocation, mut verdict) = tool.classify(invocation, &call.arguments, &settings.state);
-        verdict.access.resolve(&settings.roots);
-        if tool.group.is_none() {
-            verdict.access.reconcile(|group| settings.registry.division(group));
-        }
-        tool.contexts.iter().for_each(|context| verdict.access.claim_context(context.id, context.name));
+        let writes_contexts = !tool.contexts.is_empty() && !verdict.access.is_read_only();
+        self.complete(tool, &mut verdict.access, tool.group.is_none(), writes_contexts);
 
         let refusal = match verdict.objections.is_empty() {
-            true => {
-                caller.and_then(|caller| self.forbids(tool, &verdict.access, caller)).map(|why| wording::denied(&why))
-            }
+            true => caller.and_then(|caller| self.forbids(tool, caller)).map(|why| wording::denied(&why)),
             false => Some(wording::invalid(call, &format!("- {}", verdict.objections.join("\n- ")))),
         };
         if let Some(refusal) = refusal {
             discard(invocation);
             return Err(refusal);
         }
-        let alone = settings.execution == Execution::Sequential;
-        let request = Request { alone, needs_approval: verdict.approval };
         Ok(Admitted {
             tool: position,
-            request,
+            needs_approval: verdict.approval,
+            stand_in: (settings.execution == Execution::Sequential).then(Access::exclusive),
             access: verdict.access,
             invocation,
             repairs,
             defaults: verdict.defaults,
         })
+    }
+
+    /// Turns the claims that a tool has made into those that the order takes. Claims `by_hand` may divide a group
+    /// otherwise than it is declared.
+    #[inline(always)]
+    pub(super) fn complete(&self, tool: &Tool, access: &mut Access, by_hand: bool, writes_contexts: bool) {
+        let settings = self.settings();
+        access.resolve(&settings.roots);
+        if by_hand {
+            access.reconcile(|group| settings.registry.division(group));
+        }
+        tool.contexts.iter().for_each(|context| access.claim_context(context.id, context.name, writes_contexts));
     }
 
     /// The tool of `registry` that `name` means.

@@ -28,6 +28,11 @@ impl Session {
         result
     }
 
+    /// Asks the state a question. Nothing follows from that, so the caller may hold another lock.
+    pub(super) fn peek<T>(&self, question: impl FnOnce(&State) -> T) -> T {
+        question(&lock(&self.0.state))
+    }
+
     #[inline(always)]
     fn leave(&self, state: MutexGuard<'_, State>) {
         if state.has_more() {

@@ -8,7 +8,7 @@ use crate::order::Access;
 
 /// Something that happened to a call.
 ///
-/// Each call is `Queued`, perhaps `Started`, reports any `Progress`, and is `Ended`.
+/// Each call is `Queued`, perhaps `Started`, reports any `Progress` and narrowing, and is `Ended`.
 #[derive(Clone, Debug)]
 pub struct Event {
     pub(super) number: u64,
@@ -39,7 +39,7 @@ pub enum EventKind {
     /// The tool began to run.
     #[non_exhaustive]
     Started {
-        /// The call whose end let this one start, by freeing a claim or a place under a limit.
+        /// The call whose end or narrowing let this one start, by freeing a claim or a place under a limit.
         after: Option<u64>,
     },
     /// The tool called [`CallHandle::progress`](crate::CallHandle::progress).
@@ -61,6 +61,12 @@ pub enum EventKind {
         waited: Duration,
         /// The time from then on.
         ran: Duration,
+    },
+    /// The tool called [`CallHandle::narrow`](crate::CallHandle::narrow).
+    #[non_exhaustive]
+    Narrowed {
+        /// The claims that it has kept.
+        access: Access,
     },
 }
 

@@ -92,15 +92,30 @@ pub(super) struct Signals {
 #[derive(Default)]
 struct Rare {
     on_cancel: Notify,
-    child: Mutex<Option<Session>>,
+    /// Taken before a session's lock, and never while a user's code runs.
+    family: Mutex<Family>,
     arguments: OnceLock<Value>,
     hold: Mutex<Weak<Hold>>,
+}
+
+/// The bounds of `child` are [`Self::held`].
+#[derive(Default)]
+pub(super) struct Family {
+    pub(super) child: Option<Session>,
+    /// Present once the call has narrowed.
+    pub(super) kept: Option<Access>,
+}
+
+impl Family {
+    pub(super) fn held<'a>(&'a self, call: &'a CallHandle) -> &'a Access {
+        self.kept.as_ref().unwrap_or(call.access())
+    }
 }
 
 const CANCELLED: u8 = 1;
 /// The tool has returned or was cancelled, so its child session runs nothing more.
 const SEALED: u8 = 2;
-/// [`Rare::child`] is set, or will be before its lock is released.
+/// [`Family::child`] is set, or will be before its lock is released.
 const HAS_CHILD: u8 = 4;
 /// Its effect is unknown, whatever its status.
 const IN_DOUBT: u8 = 8;
@@ -128,7 +143,7 @@ impl CallHandle {
             .get_or_init(|| with_defaults(&self.tool().schema, self.0.call.arguments(), &self.0.defaults))
     }
 
-    /// The call's claims.
+    /// The call's claims, as they were before any [narrowing](Self::narrow).
     #[inline]
     pub fn access(&self) -> &Access {
         &self.0.access
@@ -157,11 +172,8 @@ impl CallHandle {
 
     /// Tells the session's listeners, and an MCP client, how far the call has come.
     pub fn progress(&self, done: f64, total: Option<f64>, message: impl Into<String>) {
-        self.0.observers.report(self.0.ticket.number(), || EventKind::Progress {
-            done,
-            total,
-            message: message.into(),
-        });
+        let kind = || EventKind::Progress { done, total, message: message.into() };
+        self.0.observers.post(self.0.ticket.number(), kind).into_iter().for_each(Waker::wake);
     }
 
     /// The call's one child session, for a sub-agent.
@@ -171,8 +183,9 @@ impl CallHandle {
     /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
     /// is cancelled, the child is cancelled and drained.
     pub fn session(&self) -> Session {
-        let mut child = lock(&self.rare().child);
-        child.get_or_insert_with(|| Session::child_of(self, self.set(HAS_CHILD) & SEALED != 0)).clone()
+        let mut family = lock(self.family());
+        let held = family.held(self).clone();
+        family.child.get_or_insert_with(|| Session::child_of(self, &held, self.set(HAS_CHILD) & SEALED != 0)).clone()
     }
 
     #[inline]
@@ -230,7 +243,11 @@ impl CallHandle {
     /// Has any future child session start closed, and returns the present one for the caller to close.
     #[inline]
     pub(super) fn seal(&self) -> Option<Session> {
-        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(&self.rare().child).clone() }
+        if self.set(SEALED) & HAS_CHILD == 0 { None } else { lock(self.family()).child.clone() }
+    }
+
+    pub(super) fn family(&self) -> &Mutex<Family> {
+        &self.rare().family
     }
 
     fn rare(&self) -> &Rare {

@@ -6,6 +6,7 @@
 //! lock: no tool, hook, waker, subscriber or `Drop`.
 
 mod admit;
+mod bounds;
 mod builder;
 mod contexts;
 mod driver;
@@ -15,6 +16,7 @@ mod handle;
 mod hold;
 mod hook;
 mod lanes;
+mod narrow;
 mod nesting;
 mod observers;
 mod plan;
@@ -35,6 +37,7 @@ pub use builder::SessionBuilder;
 pub use event::{Event, EventKind};
 pub use handle::CallHandle;
 pub use hook::{Decision, Hook};
+pub use narrow::NarrowError;
 pub use plan::{Plan, PlannedCall};
 pub use settings::Execution;
 pub use snapshot::Snapshot;

@@ -110,11 +110,9 @@ impl Observers {
         }
     }
 
-    /// Not under the session's lock.
-    pub(super) fn report(&self, number: u64, kind: impl FnOnce() -> EventKind) {
-        if let Some(observed) = &self.0 {
-            observed.post(number, now(), kind).into_iter().for_each(Waker::wake);
-        }
+    /// Posts an event of a running call, and returns the readers to wake.
+    pub(super) fn post(&self, number: u64, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
+        self.0.as_ref().map_or_else(Vec::new, |observed| observed.post(number, now(), kind))
     }
 
     /// Posts the call's last event. Returns the readers to wake, and what is left to do for the span.

@@ -18,6 +18,9 @@ pub struct Plan(Vec<PlannedCall>);
 pub struct PlannedCall {
     call: Call,
     access: Result<Access, Outcome>,
+    /// The claims with which it takes its place.
+    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
+    pub(crate) ordering: Access,
     waits_for: Vec<(usize, String)>,
 }
 
@@ -44,15 +47,17 @@ impl Session {
         let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None, None) {
             Ok(admitted) => {
                 discard(admitted.invocation);
-                let Admitted { access, request, .. } = admitted;
-                let blockers = order.blockers(request.ordering(&access), usize::MAX).into_iter();
+                let Admitted { access, stand_in, .. } = admitted;
+                let ordering = stand_in.unwrap_or_else(|| access.clone());
+                let blockers = order.blockers(&ordering, usize::MAX).into_iter();
                 let waits_for =
                     blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();
-                order.push(index, access.clone(), |access| request.ordering(access));
-                PlannedCall { call, access: Ok(access), waits_for }
+                order.push(index, ordering.clone(), |ordering| ordering);
+                PlannedCall { call, access: Ok(access), ordering, waits_for }
             }
             Err((status, text)) => {
-                PlannedCall { access: Err(Outcome::new(&call, status, text)), call, waits_for: Vec::new() }
+                let access = Err(Outcome::new(&call, status, text));
+                PlannedCall { call, access, ordering: Access::independent(), waits_for: Vec::new() }
             }
         });
         Plan(planned.collect())

@@ -8,8 +8,10 @@ use tokio::runtime::{Handle, Id};
 
 use super::Session;
 use super::admit::Job;
+use super::bounds::Bounds;
 use super::contexts::{Stream, Update};
 use super::effect::Effect;
+use super::event::EventKind;
 use super::handle::CallHandle;
 use super::hold::Hold;
 use super::lanes::{Lanes, Starter};
@@ -19,13 +21,15 @@ use super::wording::{self, Answer};
 use crate::arguments::Repair;
 use crate::call::{Call, Outcome, Output, Status};
 use crate::order::{Access, Ticket};
-use crate::schedule::{self, Action, Begun, Ending, Machine, Position, Reason, Request, TurnId};
+use crate::schedule::{self, Action, Begun, Claims, Ending, Machine, Position, Reason, TurnId};
 
 pub(super) struct State {
     pub(super) machine: Machine<Kept, Update>,
     /// By the slots of the machine's turns. A slot that is not in use is empty.
     turns: Vec<Turn>,
     lanes: Lanes,
+    /// In a child session, what its parent holds. These cover each call in the machine.
+    pub(super) bounds: Option<Box<Bounds>>,
     /// A parent that waits until each call of this child session is answered.
     parent_task: Option<Waker>,
     /// Keeps the claims of that parent until no call is left here.
@@ -47,14 +51,20 @@ pub(super) struct Turn {
 /// What is kept with a call while it is in the machine.
 pub(super) struct Kept {
     call: CallHandle,
+    stand_in: Option<Access>,
     /// Absent exactly while the call is busy or lingers.
     job: Option<Job>,
 }
 
-impl AsRef<Access> for Kept {
-    #[inline]
-    fn as_ref(&self) -> &Access {
+impl Claims for Kept {
+    #[inline(always)]
+    fn admitted(&self) -> &Access {
         self.call.access()
+    }
+
+    #[inline(always)]
+    fn stand_in(&self) -> Option<&Access> {
+        self.stand_in.as_ref()
     }
 }
 
@@ -73,6 +83,7 @@ impl State {
             machine: Machine::new(schedule::Settings { limits, skip_after_failure, forwards_updates }),
             turns: vec![Turn::default()],
             lanes: Lanes::new(),
+            bounds: None,
             parent_task: None,
             parent_hold: None,
             effects: Vec::new(),
@@ -111,14 +122,33 @@ impl State {
 
     /// Follows [`Self::reserve`].
     #[inline(always)]
-    pub(super) fn submit(&mut self, call: CallHandle, request: Request, job: Job) {
-        self.machine.submit(call.0.position.turn, call.0.ticket.number(), request, Kept { call, job: Some(job) });
+    pub(super) fn submit(&mut self, call: CallHandle, stand_in: Option<Access>, needs_approval: bool, job: Job) {
+        let (turn, number) = (call.0.position.turn, call.0.ticket.number());
+        self.machine.submit(turn, number, needs_approval, Kept { call, stand_in, job: Some(job) });
     }
 
-    pub(super) fn refuse(&mut self, turn: TurnId, number: u64, outcome: Outcome, observers: &Observers) {
-        observers.ended(number, &outcome).into_iter().for_each(|end| self.announce(end));
+    /// Answers the turn's next call at once.
+    #[cold]
+    pub(super) fn refuse(&mut self, settings: &Settings, turn: TurnId, call: &Call, refusal: Answer, by: &Observers) {
+        let (number, mut outcome) = (settings.next_number(), Outcome::new(call, refusal.0, refusal.1));
+        outcome.output.cap(settings.max_result_bytes);
+        let queued = || EventKind::Queued { access: Access::independent(), behind: Vec::new() };
+        self.wake(by.queued(number, queued).unwrap_or_default());
+        by.ended(number, &outcome).into_iter().for_each(|end| self.announce(end));
         self.turns[turn.slot()].outcomes.push(outcome);
         self.machine.refuse(turn);
+    }
+
+    /// In a child session, takes smaller bounds. Changes nothing if a call here exceeds them.
+    pub(super) fn confine(&mut self, bounds: Bounds) -> Result<(), String> {
+        let excess = self.machine.holders().find_map(|(kept, held)| Some((&kept.call, bounds.exceeded_by(held)?)));
+        if let Some((call, claim)) = excess {
+            return Err(format!("its child call to `{}` still needs to {claim}", call.tool().name()));
+        }
+        self.bounds = Some(Box::new(bounds));
+        // The parent may be giving up the contexts that they change.
+        self.machine.apply_updates();
+        Ok(())
     }
 
     pub(super) fn approve(&mut self, call: &CallHandle, approved: Job) {
@@ -254,11 +284,11 @@ impl State {
     /// none, or one that must not start on its stack, it ceases to tend the lane.
     #[inline(always)]
     pub(super) fn next_start(&mut self, session: &Session, starter: &mut Starter) -> Option<Start> {
-        if self.machine.has_actions() {
-            self.carry_out(session, starter);
-        }
-        let runtime = starter.runtime.filter(|_| starter.tends)?;
         loop {
+            if self.machine.has_actions() {
+                self.carry_out(session, starter);
+            }
+            let runtime = starter.runtime.filter(|_| starter.tends)?;
             let due = self.lanes.due(runtime).expect("a tended lane is open");
             let Some(&ticket) = due.front() else {
                 self.lanes.close(runtime);
@@ -270,7 +300,7 @@ impl State {
             }
             due.pop_front();
             if let Some(begun) = self.machine.begin(ticket) {
-                let Kept { call, job } = self.machine.data(ticket);
+                let Kept { call, job, .. } = self.machine.data(ticket);
                 return Some(Start { call: call.clone(), job: job.take().expect("a due call has its job"), begun });
             }
         }
@@ -289,7 +319,7 @@ impl State {
         self.lanes.close(runtime);
     }
 
-    fn withdraw(&mut self, Kept { call, job }: Kept, reason: Reason) {
+    fn withdraw(&mut self, Kept { call, job, .. }: Kept, reason: Reason) {
         let turn = call.0.position.turn;
         let answer = match reason {
             Reason::Cancelled => wording::cancelled(),

@@ -12,14 +12,14 @@ use tracing::Span;
 use super::Session;
 use super::admit::{Admitted, Job};
 use super::contexts::Stream;
+use super::effect::Effect;
 use super::event::EventKind;
 use super::handle::{CallHandle, Inner, Signals};
 use super::lanes::Starter;
 use super::observers::Observers;
 use super::subscription::Mailbox;
-use super::wording::Answer;
+use super::wording::{self, Answer};
 use crate::call::{Call, Outcome};
-use crate::order::Access;
 use crate::registry::Registry;
 use crate::schedule::TurnId;
 
@@ -166,7 +166,7 @@ impl Turn {
         let session = &self.session;
         let caller = session.caller();
         let offered = self.agent.as_deref().map(|(offered, _)| offered);
-        let Admitted { tool, request, access, invocation, repairs, defaults } =
+        let Admitted { tool, needs_approval, access, stand_in, invocation, repairs, defaults } =
             match session.admit(&mut call, offered, caller.as_ref()) {
                 Ok(admitted) => admitted,
                 Err(refusal) => return self.refuse(&call, refusal),
@@ -179,9 +179,16 @@ impl Turn {
         (self.submitted, self.has_work) = (self.submitted + 1, true);
         let mut nowhere = Starter::NOWHERE;
         session.drive(if depth <= DEEPEST_IN_PLACE { starter } else { &mut nowhere }, |state| {
+            // Checked under the lock, since the parent may be narrowing.
+            if let Some((bounds, parent)) = state.bounds.as_ref().zip(session.0.parent.as_ref())
+                && let Some(why) = parent.forbids(bounds, &call.name, &access)
+            {
+                state.refuse(session.settings(), self.id, &call, wording::denied(&why), &observers);
+                return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
+            }
             // Taken under the lock, so that the numbers rise along the order.
             let number = session.settings().next_number();
-            let behind = || state.machine.ahead_of(&access, request, BEHIND);
+            let behind = || state.machine.ahead_of(stand_in.as_ref().unwrap_or(&access), BEHIND);
             if let Some(wakers) =
                 observers.queued(number, || EventKind::Queued { access: access.clone(), behind: behind() })
             {
@@ -203,7 +210,7 @@ impl Turn {
                 depth,
                 signals,
             };
-            state.submit(CallHandle(Arc::new(inner)), request, Job { invocation, guards: None });
+            state.submit(CallHandle(Arc::new(inner)), stand_in, needs_approval, Job { invocation, guards: None });
         });
     }
 
@@ -225,16 +232,10 @@ impl Turn {
     }
 
     #[cold]
-    fn refuse(&mut self, call: &Call, (status, mut output): Answer) {
-        let (settings, observers) = (self.session.settings(), self.observers(call));
-        output.cap(settings.max_result_bytes);
-        let (number, outcome) = (settings.next_number(), Outcome::new(call, status, output));
+    fn refuse(&mut self, call: &Call, refusal: Answer) {
+        let observers = self.observers(call);
         self.submitted += 1;
-        self.session.feed(|state| {
-            let queued = || EventKind::Queued { access: Access::independent(), behind: Vec::new() };
-            state.wake(observers.queued(number, queued).unwrap_or_default());
-            state.refuse(self.id, number, outcome, &observers);
-        });
+        self.session.feed(|state| state.refuse(self.session.settings(), self.id, call, refusal, &observers));
     }
 
     #[inline]
