@@ -9,6 +9,7 @@ mod events;
 mod faults;
 mod file_system;
 mod limits;
+mod narrowing;
 mod nesting;
 mod ordering;
 mod property;

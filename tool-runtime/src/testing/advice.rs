@@ -35,6 +35,11 @@ pub(super) fn advise(earlier: &Suspect<'_>, later: &Suspect<'_>) -> String {
     plain(&advice, 600)
 }
 
+pub(super) fn narrows_too_far(earlier: &Call, kept: &Access, later: &Call) -> String {
+    let (a, b) = (earlier.name(), later.name());
+    plain(&format!("`{a}` narrows to {kept}, but then uses what `{b}` claims; narrow later, or keep that claim"), 600)
+}
+
 fn false_reader(suspect: &Suspect<'_>, other: &Suspect<'_>) -> Option<String> {
     let name = suspect.call.name();
     (suspect.changes_state && suspect.access.is_read_only()).then(|| match suspect.always_reads {

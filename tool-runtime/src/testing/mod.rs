@@ -72,7 +72,8 @@ impl Checker {
     /// concurrency limits are lifted.
     ///
     /// The checker moves one call at a time, from one suspension to the next. So it cannot break
-    /// into a `blocking` tool, or into code without an `.await` that suspends.
+    /// into a `blocking` tool, or into code without an `.await` that suspends. A call that
+    /// [narrows](crate::CallHandle::narrow) is also tried beside those that it frees.
     ///
     /// # Errors
     ///

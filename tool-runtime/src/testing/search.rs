@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
-use super::advice::{Suspect, advise};
-use super::stepper::{Move, Run, Schedule, WHOLE};
+use super::advice::{Suspect, advise, narrows_too_far};
+use super::stepper::{Move, Run, Schedule, WHOLE, steps_of};
 use super::{Checker, Coverage, Finding};
 use crate::call::{Call, Outcome};
 use crate::error::BuildError;
-use crate::order::Access;
-use crate::session::Plan;
+use crate::order::{Access, Marks};
 use crate::terminal::{label, plain};
 
 const SERIAL: &Schedule = &Schedule::Moves(Vec::new());
@@ -43,13 +42,18 @@ impl<T: Debug + PartialEq> Search<'_, T> {
         }
         self.check_stable(&serial, 1)?;
 
-        let ancestors = ancestors(&serial.plan);
+        let (awaited, ancestors) = (ancestors(&serial, false), ancestors(&serial, true));
         // Of two pairs that show one race, the nearer is to blame, so it comes first.
         let apart =
             (1..calls.len()).flat_map(|distance| (distance..calls.len()).map(move |later| (later - distance, later)));
         let pairs: Vec<_> = apart.filter(|(earlier, later)| !ancestors[*later].contains(earlier)).collect();
-        let steps = |call| serial.moves.iter().filter(|made| made.0 == call).map(|made| made.1).sum();
-        let schedules = |pair| switches(pair, &ancestors, steps).map(move |moves| (Some(pair), Schedule::Moves(moves)));
+        // The steps that the earlier call must make before the later can start.
+        let lead = |(earlier, later): (usize, usize)| {
+            serial.narrowed.get(&earlier).filter(|_| awaited[later].contains(&earlier)).map_or(0, |(steps, _)| *steps)
+        };
+        let steps = |call| steps_of(call, &serial.moves);
+        let schedules =
+            |pair| switches(pair, lead(pair), &ancestors, steps).map(move |moves| (Some(pair), Schedule::Moves(moves)));
         let swaps = pairs.iter().flat_map(|&pair| schedules(pair).take(1));
         let mut directed = swaps.chain(pairs.iter().flat_map(|&pair| schedules(pair).skip(1)));
         let mut seeds = fastrand::Rng::with_seed(*seed);
@@ -63,7 +67,7 @@ impl<T: Debug + PartialEq> Search<'_, T> {
                 self.check_stable(&serial, 8)?;
                 let race = self.shrink(Race { calls: every, moves: run.moves, difference }, pair)?;
                 let pair = pair.or_else(|| pairs.iter().copied().find(|&pair| race.overlaps(pair))).unwrap_or(pairs[0]);
-                return Err(self.report(race, pair, &serial)?);
+                return Err(self.report(race, pair, lead(pair) > 0, &serial)?);
             }
             runs += 1;
         }
@@ -100,7 +104,14 @@ impl<T: Debug + PartialEq> Search<'_, T> {
         Ok(race)
     }
 
-    fn report(&self, race: Race, pair: (usize, usize), serial: &Run<T>) -> Result<Finding, BuildError> {
+    /// The pair may overlap `by_narrowing` alone.
+    fn report(
+        &self,
+        race: Race,
+        pair: (usize, usize),
+        by_narrowing: bool,
+        serial: &Run<T>,
+    ) -> Result<Finding, BuildError> {
         let planned = |call: usize| &serial.plan.calls()[call];
         let access = |call| planned(call).access().map_or(Access::independent(), Access::clone);
         let suspect = |call: usize| {
@@ -124,12 +135,16 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             true => format!("#{} for {steps} step(s)", call + 1),
             false => format!("#{} to its end", call + 1),
         };
+        let advice = match serial.narrowed.get(&pair.0).filter(|_| by_narrowing) {
+            Some((_, kept)) => narrows_too_far(planned(pair.0).call(), kept, planned(pair.1).call()),
+            None => advise(&suspect(pair.0)?, &suspect(pair.1)?),
+        };
         let account = [
             "these calls may overlap, and then differ from a serial run".to_owned(),
             race.calls.iter().map(line).collect::<Vec<_>>().join("\n"),
             format!("schedule: {}", crate::arguments::list(race.moves.iter().enumerate().map(step), 400)),
             race.difference,
-            format!("advice: {}", advise(&suspect(pair.0)?, &suspect(pair.1)?)),
+            format!("advice: {advice}"),
         ];
         Ok(Finding::Race { pair, account: account.join("\n"), seed: self.checker.seed })
     }
@@ -142,25 +157,37 @@ impl Race {
     }
 }
 
-/// For each call, all that must end before it starts.
-fn ancestors(plan: &Plan) -> Vec<BTreeSet<usize>> {
-    plan.calls().iter().fold(Vec::new(), |mut all: Vec<BTreeSet<_>>, planned| {
-        all.push(planned.waits_for().flat_map(|(call, _)| all[call].iter().copied().chain([call])).collect());
+/// For each call, all that it waits for, directly or not. `to_their_end` leaves out those that let it
+/// start by narrowing.
+fn ancestors<T>(serial: &Run<T>, to_their_end: bool) -> Vec<BTreeSet<usize>> {
+    let frees = |call: usize, later: &Access| {
+        serial.narrowed.get(&call).filter(|_| to_their_end).is_some_and(|(_, kept)| {
+            let mut marks = Marks::default();
+            marks.insert(kept, ());
+            marks.conflict(later).is_none()
+        })
+    };
+    serial.plan.calls().iter().fold(Vec::new(), |mut all: Vec<BTreeSet<_>>, planned| {
+        let line =
+            |(call, _): (usize, _)| all[call].iter().copied().chain((!frees(call, &planned.ordering)).then_some(call));
+        all.push(planned.waits_for().flat_map(line).collect());
         all
     })
 }
 
 /// The schedules in which one call of a pair runs whole between two steps of the other, starting
-/// with the plain swap. All earlier calls that can end before them do.
+/// with the plain swap. The earlier has a `lead` of some steps, and all earlier calls that can end before them do.
 fn switches(
     (earlier, later): (usize, usize),
+    lead: usize,
     ancestors: &[BTreeSet<usize>],
     steps: impl Fn(usize) -> usize,
 ) -> impl Iterator<Item = Vec<Move>> {
     let ready = (0..later).filter(|&call| call != earlier && !ancestors[call].contains(&earlier));
-    let before: Vec<_> = ready.map(|call| (call, WHOLE)).collect();
-    let into_earlier =
-        (0..steps(earlier).clamp(1, 16)).map(move |steps| [(earlier, steps), (later, WHOLE), (earlier, WHOLE)]);
+    let ready: Vec<_> = ready.map(|call| (call, WHOLE)).collect();
+    let before = [&ready[..], &[(earlier, lead)], &ready].concat();
+    let into_earlier = (0..steps(earlier).saturating_sub(lead).clamp(1, 16))
+        .map(move |steps| [(earlier, steps), (later, WHOLE), (earlier, WHOLE)]);
     let into_later = (1..steps(later).min(16)).map(move |steps| [(later, steps), (earlier, WHOLE), (later, WHOLE)]);
     into_earlier.chain(into_later).map(move |moves| [&before[..], &moves].concat())
 }

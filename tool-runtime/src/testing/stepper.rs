@@ -13,8 +13,9 @@ use std::time::Duration;
 use crate::call::{Call, Outcome};
 use crate::contain::{BoxFuture, lock};
 use crate::error::BuildError;
+use crate::order::Access;
 use crate::registry::Registry;
-use crate::session::{CallHandle, Plan, Session, SessionBuilder};
+use crate::session::{CallHandle, EventKind, Plan, Session, SessionBuilder};
 use crate::tool::{Invocation, Returned, State, Tool, Verdict, Work};
 
 /// A call that has not woken after this long on the paused clock waits for another, or for I/O.
@@ -40,6 +41,13 @@ pub(super) struct Run<T> {
     pub(super) end: Result<(Vec<Outcome>, T), usize>,
     /// The moves that were made.
     pub(super) moves: Vec<Move>,
+    /// For each call that narrowed, after how many of its steps it first did, and what it kept in the end.
+    pub(super) narrowed: BTreeMap<usize, (usize, Access)>,
+}
+
+/// How many steps `moves` give a call.
+pub(super) fn steps_of(call: usize, moves: &[Move]) -> usize {
+    moves.iter().filter(|made| made.0 == call).map(|made| made.1).sum()
 }
 
 pub(super) fn run<T>(
@@ -53,15 +61,25 @@ pub(super) fn run<T>(
         let gates = Gates::default();
         let session = fresh().await.unlimited(|tool| gates.guard(tool))?.build()?;
         let plan = session.plan(calls.to_vec());
-        let mut turn = session.turn();
+        let (mut events, mut turn) = (session.events(), session.turn());
         calls.iter().for_each(|call| turn.submit(call.clone()));
         let outcomes = tokio::spawn(turn.finish());
         let (mut moves, registry) = (Vec::new(), session.registry().clone());
-        let end = match gates.play(schedule, &mut moves, || outcomes.is_finished()).await {
+        let mut narrowed = BTreeMap::new();
+        let is_finished = |made: &[Move]| {
+            for event in events.drain().filter(|event| event.parent().is_none()) {
+                let EventKind::Narrowed { access } = event.kind() else { continue };
+                // The session is new, and no tool ran before all the calls had their numbers.
+                let call = event.number() as usize - 1;
+                narrowed.entry(call).or_insert_with(|| (steps_of(call, made), access.clone())).1 = access.clone();
+            }
+            outcomes.is_finished()
+        };
+        let end = match gates.play(schedule, &mut moves, is_finished).await {
             Ok(()) => Ok((outcomes.await.expect("a turn does not panic"), observe(session).await)),
             Err(stuck) => Err(stuck),
         };
-        Ok(Run { registry, plan, end, moves })
+        Ok(Run { registry, plan, end, moves, narrowed })
     })
 }
 
@@ -99,19 +117,23 @@ impl Gates {
         tool
     }
 
+    /// Asks whether the turn `is_finished` after each step.
     async fn play(
         &self,
         schedule: &Schedule,
         made: &mut Vec<Move>,
-        is_finished: impl Fn() -> bool,
+        mut is_finished: impl FnMut(&[Move]) -> bool,
     ) -> Result<(), usize> {
         let (mut moves, mut random) = match schedule {
             Schedule::Moves(moves) => (moves.iter().rev().copied().collect(), None),
             Schedule::Random(seed) => (Vec::new(), Some(fastrand::Rng::with_seed(*seed))),
         };
         let (mut idle, mut steps) = (Duration::ZERO, 0);
-        while !is_finished() {
+        loop {
             let (awake, first) = self.settle().await;
+            if is_finished(made) {
+                return Ok(());
+            }
             let can_move = |call: usize| awake.iter().filter(move |(owner, _)| *owner == call);
             while moves.pop_if(|(call, steps)| *steps == 0 || can_move(*call).next().is_none()).is_some() {}
             let chosen = match (moves.last_mut(), &mut random) {
@@ -130,11 +152,7 @@ impl Gates {
                 return Err(first.unwrap_or_default());
             }
             let Some((call, gate)) = chosen else {
-                let pause = if is_finished() {
-                    Duration::ZERO
-                } else {
-                    idle.clamp(Duration::from_micros(50), Duration::from_millis(20))
-                };
+                let pause = idle.clamp(Duration::from_micros(50), Duration::from_millis(20));
                 std::thread::sleep(pause);
                 idle += pause;
                 continue;
@@ -148,7 +166,6 @@ impl Gates {
             latch.released = true;
             latch.task.take().into_iter().for_each(Waker::wake);
         }
-        Ok(())
     }
 
     /// Lets time pass. Returns the gates that can move with their calls, and the earliest open call.

@@ -43,6 +43,7 @@ struct Record {
     parent: Option<u64>,
     queued: Instant,
     started: Option<Instant>,
+    narrowed: Vec<Instant>,
     ended: Option<(Instant, Status)>,
     /// The call that it waited for last.
     after: Option<u64>,
@@ -55,6 +56,7 @@ struct Row<'a> {
     depth: usize,
     /// When it was queued, started and ended, from the start of the timeline.
     times: [Duration; 3],
+    narrowed: Vec<Duration>,
     status: Option<Status>,
     after: Option<u64>,
     critical: bool,
@@ -70,6 +72,7 @@ impl Extend<Event> for Timeline {
                 parent: event.parent(),
                 queued: time,
                 started: None,
+                narrowed: Vec::new(),
                 ended: None,
                 after: None,
             });
@@ -77,6 +80,7 @@ impl Extend<Event> for Timeline {
                 EventKind::Queued { behind, .. } => record.after = behind.last().copied(),
                 EventKind::Started { after } => (record.started, record.after) = (Some(time), *after),
                 EventKind::Ended { outcome, .. } => record.ended = Some((time, outcome.status())),
+                EventKind::Narrowed { .. } => record.narrowed.push(time),
                 EventKind::Progress { .. } => {}
             }
         }
@@ -152,7 +156,8 @@ impl Timeline {
             let (record, critical) = (&self.calls[&number], path.contains(&number));
             let times = [record.queued, record.started.unwrap_or(self.end(record)), self.end(record)].map(offset);
             let status = record.ended.map(|(_, status)| status);
-            rows.push(Row { number, label: &record.label, depth, times, status, after: record.after, critical });
+            let (label, narrowed) = (&record.label, record.narrowed.iter().copied().map(offset).collect());
+            rows.push(Row { number, label, depth, times, narrowed, status, after: record.after, critical });
             for children in families.get(&Some(number)).into_iter().flat_map(|children| self.bursts(children)) {
                 self.place(children, families, (depth + 1, critical), offset, rows);
             }
@@ -171,7 +176,12 @@ impl Row<'_> {
 
     /// Where it was queued, started and ended, on a scale of `width`.
     fn positions(&self, total: Duration, width: f64) -> [f64; 3] {
-        self.times.map(|time| if total.is_zero() { 0.0 } else { time.div_duration_f64(total) * width })
+        self.times.map(|time| scale(time, total, width))
+    }
+
+    /// Where it narrowed, on the same scale.
+    fn narrowings(&self, total: Duration, width: f64) -> impl Iterator<Item = f64> {
+        self.narrowed.iter().map(move |&time| scale(time, total, width))
     }
 
     /// The label, indented and cut to `columns`.
@@ -187,6 +197,10 @@ impl Row<'_> {
     fn after(&self) -> String {
         self.after.map(|number| format!("#{number}")).unwrap_or_default()
     }
+}
+
+fn scale(time: Duration, total: Duration, width: f64) -> f64 {
+    if total.is_zero() { 0.0 } else { time.div_duration_f64(total) * width }
 }
 
 fn brief(duration: Duration) -> String {

@@ -99,6 +99,13 @@ fn draw_row(svg: &mut String, row: &Row<'_>, y: f64, total: Duration) -> fmt::Re
         y + 4.0,
         (ended - started).max(2.0)
     )?;
+    for x in row.narrowings(total, BARS_WIDTH).map(|x| x + BARS_LEFT) {
+        let top = y + 2.0;
+        writeln!(
+            svg,
+            r#"<path d="M{x:.1} {top}v18" stroke="{MUTED}" stroke-width="2"><title>narrowed</title></path>"#
+        )?;
+    }
     let ink = if is_wrong { WRONG } else { MUTED };
     writeln!(
         svg,

@@ -15,7 +15,9 @@ impl fmt::Display for Timeline {
             // However short a run is, it gets a cell.
             let ran = usize::from(row.status.is_none_or(|status| !status.never_ran()));
             let started = started.min(WIDTH - ran);
+            let narrowed = row.narrowings(total, WIDTH as f64).next().map_or(WIDTH, |at| at.round() as usize);
             let cell = |at| match at {
+                _ if (narrowed.max(started + 1)..ended).contains(&at) => '▄',
                 _ if (started..ended.max(started + ran)).contains(&at) => '█',
                 _ if (queued..started).contains(&at) => '░',
                 _ => '·',
@@ -32,6 +34,8 @@ impl fmt::Display for Timeline {
             ]
         };
         table(f, ["#", "call", "", "waited", "for", "ran", "status"], self.rows().into_iter().map(line))?;
-        write!(f, "{} (░ waiting, █ running, * critical path)", self.summary())
+        let narrowed =
+            if self.calls.values().any(|record| !record.narrowed.is_empty()) { "▄ narrowed, " } else { "" };
+        write!(f, "{} (░ waiting, █ running, {narrowed}* critical path)", self.summary())
     }
 }
