@@ -3,12 +3,12 @@
 //! After that, any other part can be moved or renamed without breaking a reference. A definition that
 //! nothing uses is gone, since it would cost tokens in every request.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde_json::Value;
 
 use super::{Keywords, describe};
-use crate::arguments::{children, pointed_at, tolerate, walk};
+use crate::arguments::{children, pointed_at, subschemas, tolerate, walk};
 
 /// What names a schema or holds others for reference, and so has no use any more.
 const DROPPED: [&str; 10] = [
@@ -102,6 +102,9 @@ impl<'a> Definitions<'a> {
             });
             schema.extend(name.map(|name| ("$ref".to_owned(), format!("#/$defs/{name}").into())));
             modernize(schema);
+            if self.root.get("$schema").is_some() {
+                drop_malformed(schema);
+            }
         });
         schema
     }
@@ -137,4 +140,23 @@ fn modernize(schema: &mut Keywords) {
             }
         }
     }
+}
+
+/// Drops the keywords whose values 2020-12 refuses. An older draft has let them pass, since it did not know them.
+fn drop_malformed(schema: &mut Keywords) {
+    schema.retain(|keyword, value| {
+        let mut alone = Keywords::from_iter([(keyword.clone(), value.take())]);
+        // The schemas within have their own turn.
+        let mut within = VecDeque::new();
+        subschemas(&mut alone, |_, inner| within.extend(inner.as_object_mut().map(std::mem::take)));
+        let mut alone = Value::from(alone);
+        let is_valid = jsonschema::draft202012::meta::is_valid(&alone);
+        if let Value::Object(alone) = &mut alone {
+            subschemas(alone, |_, inner| {
+                inner.as_object_mut().into_iter().for_each(|own| *own = within.pop_front().unwrap_or_default());
+            });
+        }
+        *value = alone[keyword].take();
+        is_valid
+    });
 }
