@@ -8,4 +8,4 @@ pub use outcome::{Outcome, Status};
 pub(crate) use output::error_text;
 pub use output::{Image, Output};
 pub use request::Call;
-pub(crate) use request::Withheld;
+pub(crate) use request::{INPUT, Withheld};

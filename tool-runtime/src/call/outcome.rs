@@ -105,6 +105,12 @@ impl Outcome {
         self.output.images()
     }
 
+    /// Whether the result was cut to its [cap](crate::SessionBuilder::max_result_bytes), so that a JSON result no
+    /// longer parses. The text then ends with a note that says so.
+    pub fn is_truncated(&self) -> bool {
+        self.output.is_truncated()
+    }
+
     /// What was repaired to make the call valid.
     pub fn repairs(&self) -> &[Repair] {
         &self.repairs

@@ -5,6 +5,12 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+/// The words of the note that ends a cut output. Saved conversations are read by them, so they must never change.
+const LEFT_OUT: &str = " bytes left out";
+const LIMIT: &str = "; the limit is ";
+
 /// Text with images, as a tool's result.
 ///
 /// A tool that returns only text or data needs no `Output`: a string or any `Serialize` value
@@ -23,8 +29,16 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Output {
     pub(crate) text: String,
-    /// Not empty. An output is moved often and seldom has any, so this is one word.
-    images: Option<Arc<Vec<Image>>>,
+    /// Never all default. An output is moved often and seldom has any of this, so it is one word.
+    extras: Option<Arc<Extras>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Extras {
+    images: Vec<Image>,
+    is_truncated: bool,
+    /// What an imported tool gave beside the text. It goes when the text changes, since that may be a redaction.
+    structured: Option<Value>,
 }
 
 /// An image in an [`Output`].
@@ -35,16 +49,19 @@ pub struct Image {
 }
 
 impl Output {
+    /// The least cap that leaves room for a warning beside the note.
+    pub(crate) const LEAST_CAP: usize = 200;
+
     /// Text without images.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), images: None }
+        Self { text: text.into(), extras: None }
     }
 
     /// Adds an image, given as the bytes of a file of `media_type`, such as `image/png`.
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
         let image = Image { media_type: media_type.into(), data: data.into().into() };
-        Arc::make_mut(self.images.get_or_insert_default()).push(image);
+        self.change(|extras| extras.images.push(image));
         self
     }
 
@@ -55,12 +72,43 @@ impl Output {
 
     /// Replaces the text, and keeps the images.
     pub fn set_text(&mut self, text: impl Into<String>) {
-        self.text = text.into();
+        let earlier = std::mem::replace(&mut self.text, text.into());
+        if self.structured().is_some() && earlier != self.text {
+            self.set_structured(None);
+        }
     }
 
     /// The images, in order.
     pub fn images(&self) -> &[Image] {
-        self.images.as_deref().map_or(&[], Vec::as_slice)
+        self.extras.as_deref().map_or(&[], |extras| &extras.images)
+    }
+
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.is_truncated)
+    }
+
+    pub(crate) fn structured(&self) -> Option<&Value> {
+        self.extras.as_ref()?.structured.as_ref()
+    }
+
+    pub(crate) fn set_structured(&mut self, structured: Option<Value>) {
+        self.change(|extras| extras.structured = structured);
+    }
+
+    /// Keeps what a saved conversation can: the text and the images. The note of a cut is then all that tells of it.
+    pub(crate) fn into_stored(mut self) -> Self {
+        let note = self.text.rsplit_once("\n[").and_then(|(_, note)| note.strip_suffix(']'));
+        let limit = note.filter(|note| note.contains(LEFT_OUT)).and_then(|note| note.rsplit_once(LIMIT));
+        let is_truncated = limit.is_some_and(|(_, limit)| limit.parse::<usize>().is_ok());
+        if is_truncated || self.extras.is_some() {
+            self.change(|extras| (extras.is_truncated, extras.structured) = (is_truncated, None));
+        }
+        self
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Extras)) {
+        change(Arc::make_mut(self.extras.get_or_insert_default()));
+        self.extras.take_if(|extras| **extras == Extras::default());
     }
 
     /// Cuts the output to `limit` bytes, its note included. Text comes first, then whole images.
@@ -76,9 +124,9 @@ impl Output {
     fn cut(&mut self, size: usize, limit: usize) {
         let note = |bytes, images| {
             let images = if images > 0 { format!(", including {images} image(s)") } else { String::new() };
-            format!("\n[{bytes} of {size} bytes left out{images}; the limit is {limit}]")
+            format!("\n[{bytes} of {size}{LEFT_OUT}{images}{LIMIT}{limit}]")
         };
-        let mut images = self.images.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+        let mut images = self.extras.take().map(Arc::unwrap_or_clone).unwrap_or_default().images;
         let count = images.len();
         let mut room = limit.saturating_sub(note(size, count).len());
         self.text.truncate(self.text.floor_char_boundary(room));
@@ -93,7 +141,7 @@ impl Output {
             fits
         });
         self.text += &note(size - kept, count - images.len());
-        self.images = (!images.is_empty()).then(|| Arc::new(images));
+        self.extras = Some(Arc::new(Extras { images, is_truncated: true, structured: None }));
         self.text.shrink_to_fit();
     }
 }

@@ -2,6 +2,9 @@
 
 use smol_str::SmolStr;
 
+/// The one parameter of a freeform tool.
+pub(crate) const INPUT: &str = "input";
+
 /// One call, as the model sent it.
 ///
 /// ```
@@ -46,6 +49,11 @@ impl Call {
     #[inline]
     pub fn new(id: impl AsRef<str>, name: impl AsRef<str>, arguments: impl Into<String>) -> Self {
         Self { id: small(id.as_ref()), name: small(name.as_ref()), arguments: arguments.into(), withheld: None }
+    }
+
+    /// A call of a [freeform](crate::Tool::is_freeform) tool with its `text`. The arguments are `{"input": text}`.
+    pub fn freeform(id: impl AsRef<str>, name: impl AsRef<str>, text: impl AsRef<str>) -> Self {
+        Self::new(id, name, serde_json::json!({ INPUT: text.as_ref() }).to_string())
     }
 
     /// The id that pairs the call with its result in a provider's format.

@@ -118,7 +118,8 @@ impl Conversation {
         }
         for (slot, outcome) in slots.iter_mut().zip(outcomes) {
             // Repairs are not saved, and a conversation is the same before and after saving.
-            *slot = Outcome { id: std::mem::take(&mut slot.id), repairs: Vec::new(), ..outcome };
+            let (id, output) = (std::mem::take(&mut slot.id), outcome.output.into_stored());
+            *slot = Outcome { id, output, repairs: Vec::new(), ..outcome };
         }
     }
 

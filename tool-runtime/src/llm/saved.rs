@@ -241,5 +241,5 @@ fn load_outcome(saved: SavedOutcome) -> Result<Outcome, data_encoding::DecodeErr
     for image in saved.images {
         output = output.with_image(image.media_type, BASE64.decode(image.base64.as_bytes())?);
     }
-    Ok(Outcome::new(&Call::new("", saved.name, ""), saved.status, output))
+    Ok(Outcome::new(&Call::new("", saved.name, ""), saved.status, output.into_stored()))
 }
