@@ -8,6 +8,7 @@ use jsonschema::json::JsonText;
 use serde_json::Value;
 
 use super::keywords::{address, children, in_place, reachable, target, walk};
+use super::nesting::is_deeper;
 use super::parts::Parts;
 use super::shape::Shape;
 use super::tolerate::tolerate;
@@ -166,14 +167,20 @@ impl Schema {
 
     /// Whether `value` is valid under `part`, which is borrowed from [`Self::document`].
     pub(super) fn accepts(&self, part: &Value, value: &Value) -> bool {
-        match (self.parts.get_or_init(|| Parts::new(&self.document, self.declared.is_some())), self.whole()) {
-            (Some(parts), _) => parts.accepts(part, value),
+        match self.parts.get_or_init(|| Parts::new(&self.document, self.declared.is_some())) {
+            Some(parts) => parts.accepts(part, value),
             // Some keyword that the document's own draft ignores holds no valid schema.
-            (None, Ok(whole)) if std::ptr::eq(part, &*self.document) => {
-                JsonText::parse(value.to_string().as_bytes()).is_ok_and(|text| whole.is_valid(text.root()))
-            }
-            (None, _) => false,
+            None => std::ptr::eq(part, &*self.document) && self.fits(value),
         }
+    }
+
+    /// Whether `value` is valid under the whole document.
+    pub(crate) fn fits(&self, value: &Value) -> bool {
+        let text = value.to_string();
+        let is_valid = |whole: &Validator<JsonText>| {
+            JsonText::parse(text.as_bytes()).is_ok_and(|text| whole.is_valid(text.root()))
+        };
+        !is_deeper(&text, self.deepest) && self.whole().as_ref().is_ok_and(is_valid)
     }
 
     pub(super) fn target(&self, part: &Value) -> Option<&Value> {

@@ -44,7 +44,7 @@ fn fold_segment(segment: &str) -> SmolStr {
 /// The directory that a group's relative paths start from.
 #[derive(Debug)]
 pub(crate) struct Root {
-    pub(super) group: String,
+    pub(crate) group: String,
     pub(super) segments: Vec<Segment>,
 }
 

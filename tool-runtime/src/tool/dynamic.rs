@@ -23,7 +23,7 @@ struct Dynamic {
 }
 
 impl Invocation for Dynamic {
-    fn classify(self: Box<Self>, _: &State, _: &mut Verdict) -> Box<dyn Invocation> {
+    fn classify(self: Box<Self>, _: State<'_>, _: &mut Verdict) -> Box<dyn Invocation> {
         self
     }
 
@@ -117,7 +117,7 @@ impl Tool {
         let tool = Self::new(
             name,
             description,
-            Schema::given(schema),
+            Arc::new(Schema::given(schema)),
             Arc::new(move |source| {
                 Ok(Box::new(Dynamic { arguments: Value::deserialize(source)?, function: function.clone() }))
             }),

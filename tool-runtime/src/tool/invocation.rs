@@ -1,6 +1,7 @@
 //! A tool's function bound to the arguments of one call.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::state::State;
 use crate::arguments::Defaults;
@@ -13,7 +14,7 @@ pub(super) use crate::session::CallHandle;
 /// Validated arguments, bound to the function that takes them.
 pub(crate) trait Invocation: Send {
     /// Evaluates the attribute's expressions.
-    fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation>;
+    fn classify(self: Box<Self>, state: State<'_>, verdict: &mut Verdict) -> Box<dyn Invocation>;
 
     /// Prepares the function's work, none of which runs yet.
     fn start(self: Box<Self>, call: &CallHandle) -> Work;
@@ -35,14 +36,15 @@ pub enum Work {
 pub struct Verdict {
     pub(crate) access: Access,
     pub(crate) approval: bool,
+    pub(crate) timeout: Option<Duration>,
     pub(crate) objections: Vec<String>,
     pub(crate) defaults: Defaults,
 }
 
 impl Verdict {
     #[inline]
-    pub(super) fn new(access: Access, approval: bool) -> Self {
-        Self { access, approval, objections: Vec::new(), defaults: Defaults::default() }
+    pub(super) fn new(access: Access, approval: bool, timeout: Option<Duration>) -> Self {
+        Self { access, approval, timeout, objections: Vec::new(), defaults: Defaults::default() }
     }
 
     /// Decides the claims.
@@ -53,6 +55,14 @@ impl Verdict {
     /// Decides whether the call needs approval.
     pub fn approval(&mut self, rule: impl FnOnce() -> bool) {
         self.approval = contain(rule).unwrap_or(true);
+    }
+
+    /// Decides the timeout.
+    pub fn timeout(&mut self, rule: impl FnOnce() -> Option<Duration>) {
+        match contain(rule) {
+            Ok(timeout) => self.timeout = timeout,
+            Err(panic) => self.objections.push(format!("they give no timeout: {panic}")),
+        }
     }
 
     /// Applies a check that the schema cannot express.

@@ -1,22 +1,29 @@
 //! A tool: its schema, the rules that classify its calls, and its function.
 
+mod about;
 mod dynamic;
 mod invocation;
+mod results;
+mod rules;
 mod state;
+mod variant;
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use smol_str::SmolStr;
 
 pub(crate) use invocation::{Invocation, Returned};
 pub use invocation::{Verdict, Work};
+pub(crate) use results::Results;
 pub use state::State;
-pub(crate) use state::Type;
+pub(crate) use state::{Type, Values};
 
-use crate::arguments::{Schema, Source, with_defaults};
+use crate::arguments::{Schema, Source};
+use crate::call::{INPUT, Output};
 use crate::error::BuildError;
 use crate::order::{Access, Division};
 
@@ -27,7 +34,7 @@ use crate::order::{Access, Division};
 #[derive(Clone)]
 pub struct Tool {
     name: Arc<str>,
-    description: Arc<str>,
+    pub(crate) description: Arc<str>,
     pub(crate) schema: Arc<Schema>,
     pub(crate) parse: Arc<Parser>,
     pub(crate) location: &'static Location<'static>,
@@ -37,9 +44,19 @@ pub struct Tool {
     pub(crate) has_expressions: bool,
     checks: Vec<OverArguments<Result<(), String>>>,
     pub(crate) group: Option<Group>,
+    /// Each group that was renamed, and to what, in order. `group` and a fixed `access` have the new names already.
+    regrouped: Vec<(SmolStr, SmolStr)>,
     pub(crate) read_only: bool,
-    pub(crate) timeout: Option<Duration>,
+    /// If not, `access` is exclusive for want of anything better.
+    pub(crate) declares_claims: bool,
+    /// For `None`, the session's holds. So it is with the next two.
+    pub(crate) timeout: Rule<Option<Duration>>,
+    pub(crate) grace_period: Option<Duration>,
+    pub(crate) max_result_bytes: Option<usize>,
+    freeform: bool,
+    pub(crate) about: About,
     pub(crate) state: Vec<Type>,
+    bound: Values,
     pub(crate) contexts: Vec<Type>,
     /// A mistake in the declaration that only shows in the schemas of its types.
     pub(crate) defect: Option<String>,
@@ -58,10 +75,18 @@ pub(crate) enum Rule<T> {
 }
 
 /// The `group` of a declaration.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Group {
-    pub(crate) name: &'static str,
+    pub(crate) name: SmolStr,
     pub(crate) division: Option<Division>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct About {
+    pub(crate) title: Option<Arc<str>>,
+    pub(crate) destructive: Option<bool>,
+    pub(crate) open_world: Option<bool>,
+    pub(crate) results: Option<Arc<Results>>,
 }
 
 impl Tool {
@@ -69,14 +94,14 @@ impl Tool {
     pub(crate) fn new(
         name: &str,
         description: &str,
-        schema: Schema,
+        schema: Arc<Schema>,
         parse: Arc<Parser>,
         location: &'static Location<'static>,
     ) -> Self {
         Self {
             name: name.into(),
             description: description.into(),
-            schema: Arc::new(schema),
+            schema,
             parse,
             location,
             access: Rule::Fixed(Access::exclusive()),
@@ -84,9 +109,16 @@ impl Tool {
             has_expressions: false,
             checks: Vec::new(),
             group: None,
+            regrouped: Vec::new(),
             read_only: false,
-            timeout: None,
+            declares_claims: false,
+            timeout: Rule::Fixed(None),
+            grace_period: None,
+            max_result_bytes: None,
+            freeform: false,
+            about: About::default(),
             state: Vec::new(),
+            bound: Values::default(),
             contexts: Vec::new(),
             defect: None,
         }
@@ -109,7 +141,7 @@ impl Tool {
 
     /// The `group` of the tool's attribute, if it has one.
     pub fn group(&self) -> Option<&str> {
-        self.group.map(|group| group.name)
+        self.group.as_ref().map(|group| &*group.name)
     }
 
     /// Whether every call is known to be read-only, whatever its arguments.
@@ -117,101 +149,70 @@ impl Tool {
         self.read_only
     }
 
-    /// Decides each call's claims from its validated arguments, in place of any earlier rule.
+    /// Whether the tool takes one text, which needs no JSON around it where a format allows that.
+    pub fn is_freeform(&self) -> bool {
+        self.freeform
+    }
+
+    /// Makes the tool [freeform](Self::is_freeform). A registry refuses it unless its one parameter is a string
+    /// named `input`.
+    #[must_use]
+    pub fn freeform(self) -> Self {
+        Self { freeform: true, ..self }
+    }
+
+    /// Sets how long a call may go on after it was cancelled, in place of the session's period, or has timed out.
     ///
-    /// `rule` runs once, when the call is submitted and before earlier calls have run, so it may
-    /// read only state that no tool changes. If it panics, the call is exclusive.
+    /// The tool learns of either through [`CallHandle::cancelled`](crate::CallHandle::cancelled), and keeps its
+    /// claims meanwhile. Without this, a tool that times out is dropped at once.
     #[must_use]
-    pub fn access<A: Into<Access>>(self, rule: impl Fn(&Value) -> A + Send + Sync + 'static) -> Self {
-        let access = Rule::Function(Arc::new(move |arguments| rule(arguments).into()));
-        Self { access, group: None, read_only: false, ..self }
+    pub fn grace_period(self, period: Duration) -> Self {
+        Self { grace_period: Some(period), ..self }
     }
 
-    /// Gives every call the same claims. Unlike [`Tool::access`], this lets
-    /// [`Tool::is_read_only`], and so an MCP client, know that the tool only reads.
+    /// Caps each result or error, in place of the [session's cap](crate::SessionBuilder::max_result_bytes). A
+    /// registry refuses one under 200.
     #[must_use]
-    pub fn fixed_access(self, access: impl Into<Access>) -> Self {
-        let access = access.into();
-        Self { read_only: access.is_read_only(), access: Rule::Fixed(access), group: None, ..self }
+    pub fn max_result_bytes(self, limit: usize) -> Self {
+        Self { max_result_bytes: Some(limit), ..self }
     }
 
-    /// Sends the calls for which `rule` is true to the session's approver, in place of any
-    /// earlier rule.
-    #[must_use]
-    pub fn approval(self, rule: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
-        Self { approval: Rule::Function(Arc::new(rule)), ..self }
+    /// The state that the tool sees in a session with these `values`.
+    #[inline]
+    pub(crate) fn state<'a>(&'a self, values: &'a Values) -> State<'a> {
+        State([&self.bound, values])
     }
 
-    /// Adds a check that a schema cannot express. An `Err` makes the call invalid, and is shown
-    /// to the model.
-    #[must_use]
-    pub fn check<E: Display>(mut self, rule: impl Fn(&Value) -> Result<(), E> + Send + Sync + 'static) -> Self {
-        self.checks.push(Arc::new(move |arguments| rule(arguments).map_err(|error| error.to_string())));
-        self
+    fn check_name(&self) -> Result<(), BuildError> {
+        if self.name.trim().is_empty() { Err(self.invalid("its name is blank")) } else { Ok(()) }
     }
 
-    /// Limits the running time of each call, in place of the session's default.
-    #[must_use]
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
-    }
-
-    /// Whether some call of this tool could have a claim in `group`.
-    pub(crate) fn may_claim(&self, group: &str) -> bool {
-        match &self.access {
-            Rule::Fixed(access) => access.claims().iter().any(|claim| claim.group() == Some(group)),
-            _ => self.group().is_none_or(|own| own == group),
-        }
-    }
-
-    /// Checks what the compiler cannot: that the name is one, and the schema can be enforced.
+    /// Checks what the compiler cannot.
     pub(crate) fn validate(&self) -> Result<(), BuildError> {
-        let checked = match &self.defect {
-            Some(defect) => Err(defect.clone()),
-            None if self.name.trim().is_empty() => Err("its name is blank".to_owned()),
-            None => self.schema.check().map_err(|reason| format!("its schema is unusable: {reason}")),
-        };
-        checked.map_err(|reason| BuildError::InvalidTool { tool: self.name.to_string(), reason })
+        self.defect.as_ref().map_or_else(|| self.check_name(), |defect| Err(self.invalid(defect)))?;
+        self.schema.check().map_err(|reason| self.invalid(format!("its schema is unusable: {reason}")))?;
+        if let Some(Err(reason)) = self.about.results.as_ref().map(|results| results.check()) {
+            return Err(self.invalid(format!("its output schema is unusable: {reason}")));
+        }
+        if let Some(unused) = self.bound.types().find(|bound| self.state.iter().all(|state| state.id != bound.id)) {
+            let taken = Vec::from_iter(self.state.iter().map(|state| format!("`{}`", state.name)));
+            let taken = if taken.is_empty() { "no state".to_owned() } else { taken.join(" and ") };
+            return Err(self.invalid(format!("it is bound to a `{}`, but it takes {taken}", unused.name)));
+        }
+        if let Some(limit) = self.max_result_bytes.filter(|&limit| limit < Output::LEAST_CAP) {
+            return Err(self.invalid(format!("`max_result_bytes` must be at least {}, not {limit}", Output::LEAST_CAP)));
+        }
+        let parameters = &self.schema()["properties"];
+        let takes_text =
+            || parameters.as_object().is_some_and(|all| all.len() == 1) && parameters[INPUT]["type"] == "string";
+        if self.freeform && !takes_text() {
+            return Err(self.invalid(format!("it is freeform, so its one parameter must be a string named `{INPUT}`")));
+        }
+        Ok(())
     }
 
-    /// Applies the tool's rules to accepted arguments.
-    #[inline(always)]
-    pub(crate) fn classify(
-        &self,
-        invocation: Box<dyn Invocation>,
-        text: &str,
-        state: &State,
-    ) -> (Box<dyn Invocation>, Verdict) {
-        match (&self.access, &self.approval) {
-            (Rule::Fixed(access), &Rule::Fixed(approval)) if !self.has_expressions && self.checks.is_empty() => {
-                (invocation, Verdict::new(access.clone(), approval))
-            }
-            _ => self.apply_rules(invocation, text, state),
-        }
-    }
-
-    fn apply_rules(
-        &self,
-        invocation: Box<dyn Invocation>,
-        text: &str,
-        state: &State,
-    ) -> (Box<dyn Invocation>, Verdict) {
-        let mut verdict = Verdict::new(Access::exclusive(), false);
-        let invocation = invocation.classify(state, &mut verdict);
-        let defaults = std::mem::take(&mut verdict.defaults);
-        let arguments = std::cell::LazyCell::new(|| with_defaults(&self.schema, text, &defaults));
-        match &self.access {
-            Rule::Fixed(access) => verdict.access = access.clone(),
-            Rule::Declared => {}
-            Rule::Function(rule) => verdict.access(|| rule(&arguments)),
-        }
-        match &self.approval {
-            Rule::Fixed(approval) => verdict.approval = *approval,
-            Rule::Declared => {}
-            Rule::Function(rule) => verdict.approval(|| rule(&arguments)),
-        }
-        self.checks.iter().for_each(|rule| verdict.check(|| rule(&arguments)));
-        (invocation, Verdict { defaults, ..verdict })
+    fn invalid(&self, reason: impl Into<String>) -> BuildError {
+        BuildError::InvalidTool { tool: self.name.to_string(), reason: reason.into() }
     }
 }
 

@@ -16,21 +16,35 @@ impl Type {
     }
 }
 
-/// At most one shared value of each type.
-#[derive(Debug, Default)]
-pub struct State(Vec<(TypeId, Box<dyn Any + Send + Sync>)>);
+/// At most one shared value of each type `T`, as an `Arc<T>`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Values(Vec<(Type, Arc<dyn Any + Send + Sync>)>);
 
-impl State {
+impl Values {
     pub(crate) fn insert<T: ?Sized + Send + Sync + 'static>(&mut self, value: Arc<T>) {
-        self.0.retain(|(id, _)| *id != TypeId::of::<T>());
-        self.0.push((TypeId::of::<T>(), Box::new(value)));
+        self.0.retain(|(own, _)| own.id != TypeId::of::<T>());
+        self.0.push((Type::of::<T>(), Arc::new(value)));
     }
 
-    pub(crate) fn contains(&self, wanted: Type) -> bool {
-        self.0.iter().any(|(id, _)| *id == wanted.id)
+    pub(crate) fn types(&self) -> impl Iterator<Item = Type> {
+        self.0.iter().map(|(own, _)| *own)
     }
 
     pub(crate) fn get<T: ?Sized + 'static>(&self) -> Option<&Arc<T>> {
-        self.0.iter().find(|(id, _)| *id == TypeId::of::<T>())?.1.downcast_ref()
+        self.0.iter().find(|(own, _)| own.id == TypeId::of::<T>())?.1.downcast_ref()
+    }
+}
+
+/// What one tool sees: the values that are bound to it, and then those of its session.
+#[derive(Clone, Copy, Debug)]
+pub struct State<'a>(pub(super) [&'a Values; 2]);
+
+impl<'a> State<'a> {
+    pub(crate) fn contains(self, wanted: Type) -> bool {
+        self.0.iter().flat_map(|values| values.types()).any(|own| own.id == wanted.id)
+    }
+
+    pub(crate) fn get<T: ?Sized + 'static>(self) -> Option<&'a Arc<T>> {
+        self.0.into_iter().find_map(Values::get)
     }
 }
