@@ -259,7 +259,8 @@ impl Agent {
             request.tool_choice = self.tool_choice.clone();
         }
 
-        let open = || self.session.streaming_turn().of_agent(&self.registry, span);
+        let view = self.session.offering(self.registry.clone());
+        let open = || view.streaming_turn().under(span);
         let (mut turn, mut outlet) = (open(), Outlet::new(&request));
         let mut take = |mut delta| {
             if let Delta::Call(call) = &mut delta {

@@ -97,7 +97,7 @@ impl Format {
     ///
     /// # Errors
     ///
-    /// If the conversation is empty, the request forces a tool that it does not offer, or as for
+    /// If the conversation is empty, the request forces a call that it does not offer, or as for
     /// [`Format::tools`].
     pub fn body(self, model: &str, request: &Request<'_>) -> Result<Value, Error> {
         value(&self.ordered_body(model, request)?)
@@ -124,8 +124,16 @@ impl Format {
                 || Error::invalid_request(format!("the forced tool `{}` is not on offer", name.escape_debug()));
             *name = alias(request.registry.get(&name).ok_or_else(unknown)?.name()).into_owned();
         }
-        let (tools, mut history) =
-            ((self.codec().tools)(request.registry, request.strict)?, History::new(self, &request));
+        let mut tools = (self.codec().tools)(request.registry, request.strict)?;
+        if request.registry.iter().len() == 0 {
+            if request.tool_choice == ToolChoice::Required {
+                return Err(Error::invalid_request("a call is required, but no tools are on offer"));
+            }
+            // Providers refuse an empty list, and any setting about tools without one.
+            (request.tool_choice, request.parallel_tool_calls, request.strict) = (ToolChoice::Auto, None, false);
+            tools = Value::Null.into();
+        }
+        let mut history = History::new(self, &request);
         let fields = std::mem::take(&mut history.fields);
         let mut body = (self.codec().body)(model, &request, history, tools);
         fields.into_iter().for_each(|(name, value)| body.set(name, value));

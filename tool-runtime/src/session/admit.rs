@@ -1,5 +1,7 @@
 //! Decides whether a call may take a place in the order, and with which claims.
 
+use std::time::Duration;
+
 use super::Session;
 use super::handle::CallHandle;
 use super::hold::Guards;
@@ -9,13 +11,13 @@ use crate::arguments::{self, Defaults, Repair, RepairKind};
 use crate::call::{Call, Status};
 use crate::contain::{contain, discard};
 use crate::order::Access;
-use crate::registry::{Named, Registry};
+use crate::registry::Named;
 use crate::tool::{Invocation, Tool};
 
 /// What is left to do for a call that has not started.
 pub(super) struct Job {
     pub(super) invocation: Box<dyn Invocation>,
-    /// Present once the approver has allowed the call. Boxed, since few calls are asked about.
+    /// Present once the policies and the approver have allowed the call. Boxed, since few calls are asked about.
     pub(super) guards: Option<Box<Guards>>,
 }
 
@@ -25,6 +27,7 @@ pub(super) struct Admitted {
     pub(super) access: Access,
     /// The claims with which it takes its place in the order instead.
     pub(super) stand_in: Option<Access>,
+    pub(super) timeout: Option<Duration>,
     pub(super) invocation: Box<dyn Invocation>,
     pub(super) repairs: Vec<Repair>,
     pub(super) defaults: Defaults,
@@ -33,24 +36,16 @@ pub(super) struct Admitted {
 impl Session {
     /// Resolves, validates and classifies `call`, and leaves its repaired form in it.
     #[inline(always)]
-    pub(super) fn admit(
-        &self,
-        call: &mut Call,
-        offered: Option<&Registry>,
-        caller: Option<&CallHandle>,
-    ) -> Result<Admitted, Answer> {
+    pub(super) fn admit(&self, call: &mut Call, caller: Option<&CallHandle>) -> Result<Admitted, Answer> {
         let settings = self.settings();
         if let Some(reason) = call.withheld {
             return Err(wording::withheld(reason));
         }
         let mut repairs = Vec::new();
-        let Named { mut position, is_exact } =
-            self.resolve(offered.unwrap_or(&settings.registry), &call.name, &mut repairs)?;
-        if let Some(offered) = offered {
-            position = self.resolve(&settings.registry, offered.at(position).name(), &mut repairs)?.position;
-        }
-        let tool = settings.registry.at(position);
-        if !is_exact || offered.is_some() {
+        let Named { position, is_exact } =
+            self.registry().find(&call.name).map_or_else(|| self.guess(&call.name, &mut repairs), Ok)?;
+        let tool = self.registry().at(position);
+        if !is_exact {
             call.name = tool.name().into();
         }
 
@@ -75,7 +70,8 @@ impl Session {
         Ok(Admitted {
             tool: position,
             needs_approval: verdict.approval,
-            stand_in: (settings.execution == Execution::Sequential).then(Access::exclusive),
+            stand_in: self.stand_in(tool),
+            timeout: verdict.timeout.or(settings.timeout),
             access: verdict.access,
             invocation,
             repairs,
@@ -87,22 +83,30 @@ impl Session {
     /// otherwise than it is declared.
     #[inline(always)]
     pub(super) fn complete(&self, tool: &Tool, access: &mut Access, by_hand: bool, writes_contexts: bool) {
-        let settings = self.settings();
-        access.resolve(&settings.roots);
+        access.resolve(&self.settings().roots);
         if by_hand {
-            access.reconcile(|group| settings.registry.division(group));
+            access.reconcile(|group| self.0.inherited.division(group));
         }
         tool.contexts.iter().for_each(|context| access.claim_context(context.id, context.name, writes_contexts));
     }
 
-    /// The tool of `registry` that `name` means.
-    #[inline]
-    fn resolve(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<Named, Answer> {
-        registry.find(name).map_or_else(|| self.guess(registry, name, repairs), Ok)
+    /// The claims with which a call of `tool` takes its place in the order, if not its own.
+    #[inline(always)]
+    fn stand_in(&self, tool: &Tool) -> Option<Access> {
+        match self.0.execution {
+            Execution::Sequential => Some(Access::exclusive()),
+            Execution::Parallel if !tool.declares_claims => {
+                let mut access = Access::independent();
+                self.complete(tool, &mut access, false, true);
+                Some(access)
+            }
+            Execution::Scheduled | Execution::Parallel => None,
+        }
     }
 
     #[cold]
-    fn guess(&self, registry: &Registry, name: &str, repairs: &mut Vec<Repair>) -> Result<Named, Answer> {
+    fn guess(&self, name: &str, repairs: &mut Vec<Repair>) -> Result<Named, Answer> {
+        let registry = self.registry();
         let guess = self.settings().rules.repairs.then(|| registry.guess(name)).flatten();
         let position = guess.ok_or_else(|| (Status::UnknownTool, registry.unknown(name).into()))?;
         repairs.push(Repair::new(RepairKind::Name, String::new()));

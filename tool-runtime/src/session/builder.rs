@@ -1,6 +1,5 @@
-//! Sets up a session, and checks that its tools have what they need.
+//! Sets up a session.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,23 +8,26 @@ use std::time::Duration;
 use super::Session;
 use super::handle::CallHandle;
 use super::hook::{Decision, Hook};
+use super::needs;
 use super::settings::{Execution, Settings};
 use crate::arguments::Rules;
+use crate::call::Output;
 use crate::error::BuildError;
 use crate::order::Root;
 use crate::registry::Registry;
-use crate::tool::Rule;
 
 /// Sets up a [`Session`].
 #[must_use]
 pub struct SessionBuilder {
+    registry: Registry,
+    execution: Execution,
     settings: Settings,
     roots: Vec<(String, PathBuf)>,
 }
 
 impl SessionBuilder {
     pub(super) fn new(registry: Registry) -> Self {
-        Self { settings: Settings::new(registry), roots: Vec::new() }
+        Self { registry, execution: Execution::default(), settings: Settings::new(), roots: Vec::new() }
     }
 
     /// Provides the value that `#[state] &T` parameters borrow, in place of any earlier `T`.
@@ -54,7 +56,7 @@ impl SessionBuilder {
 
     /// Sets how much calls may overlap. The default is [`Execution::Scheduled`].
     pub fn execution(mut self, execution: Execution) -> Self {
-        self.settings.execution = execution;
+        self.execution = execution;
         self
     }
 
@@ -125,6 +127,33 @@ impl SessionBuilder {
         self
     }
 
+    /// Adds a rule that every valid call must pass before the approver or a hook is asked, so that nobody is asked
+    /// about a call that would be refused anyway.
+    ///
+    /// Policies are asked in the order given, once the call's claims are free. One that panics denies the call.
+    ///
+    /// ```standalone_crate
+    /// # use tool_runtime::{Decision, Registry, Session, tool};
+    /// # /// Pay money back.
+    /// # #[tool(group = "payments", approval)]
+    /// # async fn refund(cents: u64) {}
+    /// let session = Session::builder(&Registry::collect()?)
+    ///     .policy(|call| async move {
+    ///         if call.access().is_read_only() { Decision::allow() } else { Decision::deny("the account is frozen") }
+    ///     })
+    ///     .approver(|_| async { Decision::allow() })
+    ///     .build()?;
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    pub fn policy<F, Fut>(mut self, policy: F) -> Self
+    where
+        F: Fn(CallHandle) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Decision> + Send + 'static,
+    {
+        self.settings.policies.push(Box::new(move |call| Box::pin(policy(call))));
+        self
+    }
+
     /// Sets who decides about the calls that need approval.
     ///
     /// It is asked once the call's claims are free, and the call holds them meanwhile. Calls that
@@ -168,14 +197,15 @@ impl SessionBuilder {
         self
     }
 
-    /// Builds the session.
+    /// Builds the session. It logs a warning for groups that differ in case alone, and for a root of a group that
+    /// no tool has.
     ///
     /// # Errors
     ///
     /// If tools need state, a context or an approver that was not given, naming each of them, or
     /// if a setting is out of range.
     pub fn build(mut self) -> Result<Session, BuildError> {
-        self.check_needs()?;
+        needs::check(&self.settings, &self.registry)?;
         self.check_ranges()?;
         for (group, directory) in &self.roots {
             let directory = std::path::absolute(directory).map_err(|error| BuildError::InvalidSetting {
@@ -185,7 +215,9 @@ impl SessionBuilder {
             // No path can be placed under a root with `..` in it, so each claims its whole group.
             self.settings.roots.extend(Root::new(group, &directory));
         }
-        Ok(Session::new(Arc::new(self.settings), None))
+        let session = Session::new(Arc::new(self.settings), self.registry, self.execution, None);
+        needs::warn(|| session.oddities(&[]));
+        Ok(session)
     }
 
     /// Replaces each tool, and lifts all that holds calls back or cuts them short beyond their claims.
@@ -194,39 +226,23 @@ impl SessionBuilder {
         mut self,
         replace: impl Fn(crate::tool::Tool) -> crate::tool::Tool,
     ) -> Result<Self, BuildError> {
-        let tools = self.settings.registry.iter().cloned().map(|mut tool| {
-            tool.timeout = None;
+        let tools = self.registry.iter().cloned().map(|mut tool| {
+            tool.timeout = crate::tool::Rule::Fixed(None);
             replace(tool)
         });
-        self.settings.registry = Registry::builder().tools(tools).build()?;
+        self.registry = Registry::builder().tools(tools).build()?;
         self.settings.timeout = None;
         self.settings.limits.groups.clear();
-        Ok(self.execution(Execution::Scheduled).max_concurrency(usize::MAX))
-    }
-
-    fn check_needs(&self) -> Result<(), BuildError> {
-        let settings = &self.settings;
-        let mut needs = BTreeMap::<_, Vec<_>>::new();
-        for tool in &settings.registry {
-            let mut need = |what: String| needs.entry(what).or_default().push(format!("`{}`", tool.name()));
-            for state in tool.state.iter().filter(|&&state| !settings.state.contains(state)) {
-                need(format!("`.state(..)` with a `{}`, or `.state_arc(..)` with an `Arc` of it", state.name));
-            }
-            for context in tool.contexts.iter().filter(|&&context| !settings.contexts.contains(context)) {
-                need(format!("`.context(..)` with a `{}`", context.name));
-            }
-            if settings.approver.is_none() && !matches!(tool.approval, Rule::Fixed(false)) {
-                need("an `.approver(..)`".to_owned());
-            }
+        if self.execution == Execution::Sequential {
+            self.execution = Execution::Scheduled;
         }
-        let needs: Vec<_> = needs.iter().map(|(what, tools)| format!("{what} (for {})", tools.join(", "))).collect();
-        if needs.is_empty() { Ok(()) } else { Err(BuildError::Missing { needs }) }
+        Ok(self.max_concurrency(usize::MAX))
     }
 
     fn check_ranges(&self) -> Result<(), BuildError> {
         let settings = &self.settings;
         if let Some((group, _)) =
-            settings.limits.groups.iter().find(|(group, _)| !settings.registry.iter().any(|tool| tool.may_claim(group)))
+            settings.limits.groups.iter().find(|(group, _)| !self.registry.iter().any(|tool| tool.may_claim(group)))
         {
             let reason = format!("names the group `{group}`, which no tool claims");
             return Err(BuildError::InvalidSetting { setting: "max_group_concurrency", reason });
@@ -236,7 +252,7 @@ impl SessionBuilder {
             ("max_concurrency", settings.limits.total, 1, usize::MAX),
             ("max_call_depth", settings.max_call_depth, 1, usize::MAX),
             ("max_argument_depth", settings.rules.max_depth, 1, Rules::DEEPEST),
-            ("max_result_bytes", settings.max_result_bytes, 200, usize::MAX),
+            ("max_result_bytes", settings.max_result_bytes, Output::LEAST_CAP, usize::MAX),
         ];
         groups.chain(others).try_for_each(|(setting, value, least, most)| {
             let reason = match value {
@@ -251,6 +267,6 @@ impl SessionBuilder {
 
 impl fmt::Debug for SessionBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SessionBuilder").field("tools", &self.settings.registry).finish_non_exhaustive()
+        f.debug_struct("SessionBuilder").field("tools", &self.registry).finish_non_exhaustive()
     }
 }

@@ -22,7 +22,7 @@ impl Session {
     /// unwinding or belong to no runtime.
     #[inline(always)]
     pub(super) fn feed<T>(&self, input: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.0.shared.state);
         let result = input(&mut state);
         self.leave(state);
         result
@@ -30,7 +30,7 @@ impl Session {
 
     /// Asks the state a question. Nothing follows from that, so the caller may hold another lock.
     pub(super) fn peek<T>(&self, question: impl FnOnce(&State) -> T) -> T {
-        question(&lock(&self.0.state))
+        question(&lock(&self.0.shared.state))
     }
 
     #[inline(always)]
@@ -42,7 +42,7 @@ impl Session {
 
     /// Like [`Self::feed`], but leaves the effects to the caller.
     pub(super) fn feed_only<T>(&self, input: impl FnOnce(&mut State) -> T) -> (T, Vec<Effect>) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.0.shared.state);
         (input(&mut state), self.unlock(state))
     }
 
@@ -54,7 +54,7 @@ impl Session {
     /// Like [`Self::feed`], but starts on this stack the calls that `starter` takes.
     #[inline(always)]
     pub(super) fn drive(&self, starter: &mut Starter, input: impl FnOnce(&mut State)) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.0.shared.state);
         input(&mut state);
         self.start_calls(state, starter);
     }
@@ -66,13 +66,13 @@ impl Session {
             // It outlives the lock, since it may have the last handle of its call.
             let mut runner = Runner::new(call);
             let mut state = if runner.start(job, begun).is_ready() {
-                let mut state = lock(&self.0.state);
+                let mut state = lock(&self.0.shared.state);
                 runner.record(&mut state);
                 state
             } else {
                 let runtime = starter.runtime.expect("calls start within a runtime");
                 tokio::spawn(Task { runner, runtime, is_new: true });
-                lock(&self.0.state)
+                lock(&self.0.shared.state)
             };
             next = state.next_start(self, starter);
             self.leave(state);

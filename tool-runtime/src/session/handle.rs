@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::Waker;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -68,6 +69,9 @@ pub(super) struct Inner {
     /// The tool's position in the registry.
     pub(super) tool: usize,
     pub(super) access: Access,
+    /// The approver is to be asked, beside any policies.
+    pub(super) needs_approval: bool,
+    pub(super) timeout: Option<Duration>,
     pub(super) observers: Observers,
     /// Present if its turn was opened as a streaming one, in a session with contexts.
     pub(super) stream: Option<Stream>,
@@ -162,7 +166,7 @@ impl CallHandle {
 
     /// Waits until the call is cancelled or times out.
     ///
-    /// A cancelled tool has the session's grace period to return, and its result then stands.
+    /// A cancelled tool has its [grace period](Tool::grace_period) to return, and its result then stands.
     pub async fn cancelled(&self) {
         let notified = self.rare().on_cancel.notified();
         if !self.is_cancelled() {
@@ -178,7 +182,7 @@ impl CallHandle {
 
     /// The call's one child session, for a sub-agent.
     ///
-    /// It has the same tools, state and settings, and its own order and limits. A call in it is
+    /// It has the tools of this call's [view](Session::with_registry), the same state and settings, and its own order and limits. A call in it is
     /// denied if it claims more than this call holds, or is not read-only where this call is.
     /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
     /// is cancelled, the child is cancelled and drained.
@@ -189,8 +193,8 @@ impl CallHandle {
     }
 
     #[inline]
-    pub(crate) fn state(&self) -> &State {
-        &self.0.session.settings().state
+    pub(crate) fn state(&self) -> State<'_> {
+        self.tool().state(&self.0.session.settings().state)
     }
 
     /// Has the calls that depend on this one skipped, as if it had been cut short.

@@ -57,9 +57,11 @@ impl<H: Hook> DynHook for H {
     }
 }
 
-pub(super) type Approver = dyn Fn(CallHandle) -> BoxFuture<'static, Decision> + Send + Sync;
+/// A policy, or the approver.
+pub(super) type Judge = dyn Fn(CallHandle) -> BoxFuture<'static, Decision> + Send + Sync;
 
-/// What a [`Hook`] or an [approver](crate::SessionBuilder::approver) decides about a call.
+/// What a [`Hook`], a [policy](crate::SessionBuilder::policy) or an [approver](crate::SessionBuilder::approver)
+/// decides about a call.
 #[must_use]
 pub struct Decision {
     pub(super) ruling: Ruling,

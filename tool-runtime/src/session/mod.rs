@@ -17,6 +17,7 @@ mod hold;
 mod hook;
 mod lanes;
 mod narrow;
+mod needs;
 mod nesting;
 mod observers;
 mod plan;
@@ -46,7 +47,9 @@ pub use turn::{Canceller, Turn};
 pub(crate) use wording::LOST;
 
 use crate::call::{Call, Outcome};
+use crate::error::BuildError;
 use crate::registry::Registry;
+use crate::tool::Tool;
 use nesting::Parent;
 use settings::Settings;
 use state::State;
@@ -82,10 +85,22 @@ use state::State;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session(Arc<View>);
 
-struct Shared {
+/// One way to see a session.
+#[derive(Clone)]
+struct View {
+    /// The settings have all that these tools need, and so it is with `inherited`.
+    registry: Registry,
+    /// The tools of child sessions. They differ from `registry` only where an agent has made the view.
+    inherited: Registry,
+    execution: Execution,
     settings: Arc<Settings>,
+    shared: Arc<Shared>,
+}
+
+/// What the views of one session share, and a child session does not.
+struct Shared {
     /// Present in a child session.
     parent: Option<Box<Parent>>,
     state: Mutex<State>,
@@ -97,9 +112,47 @@ impl Session {
         SessionBuilder::new(registry.clone())
     }
 
-    fn new(settings: Arc<Settings>, parent: Option<Box<Parent>>) -> Self {
+    fn new(settings: Arc<Settings>, registry: Registry, execution: Execution, parent: Option<Box<Parent>>) -> Self {
         let state = State::new(&settings, parent.as_ref().is_some_and(|parent| parent.is_read_only));
-        Self(Arc::new(Shared { settings, parent, state: Mutex::new(state) }))
+        let shared = Arc::new(Shared { parent, state: Mutex::new(state) });
+        Self(Arc::new(View { inherited: registry.clone(), registry, execution, settings, shared }))
+    }
+
+    /// A view of this session with other tools: fewer, to confine a sub-agent, or new ones.
+    ///
+    /// It shares the order, state, contexts, limits, hooks and events. The child sessions of its calls have its
+    /// tools too.
+    ///
+    /// ```standalone_crate
+    /// # use tool_runtime::{Registry, Session, Tool, tool};
+    /// # /// Look.
+    /// # #[tool(concurrency = "read")] async fn look() {}
+    /// # /// Change.
+    /// # #[tool] async fn change() {}
+    /// let session = Session::builder(&Registry::collect()?).build()?;
+    /// let reviewer = session.with_registry(&session.registry().filter(Tool::is_read_only)?)?;
+    /// assert!(reviewer.registry().get("change").is_none());
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the tools need state, a context or an approver that the session lacks.
+    pub fn with_registry(&self, registry: &Registry) -> Result<Self, BuildError> {
+        needs::check(self.settings(), registry)?;
+        needs::warn(|| needs::misspellings(self.registry().iter().chain(registry).flat_map(Tool::known_groups)));
+        Ok(Self(Arc::new(View { registry: registry.clone(), inherited: registry.clone(), ..View::clone(&self.0) })))
+    }
+
+    /// A [view](Self::with_registry) of this session whose calls overlap as `execution` says.
+    #[must_use]
+    pub fn with_execution(&self, execution: Execution) -> Self {
+        Self(Arc::new(View { execution, ..View::clone(&self.0) }))
+    }
+
+    /// A view whose child sessions keep all the tools. Those of `registry` are the session's, or need nothing.
+    pub(crate) fn offering(&self, registry: Registry) -> Self {
+        Self(Arc::new(View { registry, ..View::clone(&self.0) }))
     }
 
     /// Runs the calls of one message, and returns one outcome for each, in call order.
@@ -125,7 +178,7 @@ impl Session {
 
     /// The session's tools.
     pub fn registry(&self) -> &Registry {
-        &self.settings().registry
+        &self.0.registry
     }
 
     /// The state of type `T`, if the session has one.
@@ -152,7 +205,12 @@ impl Session {
 
     #[inline]
     pub(crate) fn parent(&self) -> Option<CallHandle> {
-        self.0.parent.as_ref()?.call()
+        self.as_child()?.call()
+    }
+
+    #[inline]
+    fn as_child(&self) -> Option<&Parent> {
+        self.0.shared.parent.as_deref()
     }
 }
 

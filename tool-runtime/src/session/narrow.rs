@@ -38,6 +38,7 @@ impl CallHandle {
     /// that claims more.
     pub fn narrow(&self, claims: impl Into<Access>) -> Result<(), NarrowError> {
         let mut access = claims.into();
+        self.tool().regroup(&mut access);
         self.0.session.complete(self.tool(), &mut access, true, !self.access().is_read_only());
         // What the child session has queued must be in place before those who are freed can look.
         effect::run(self.confine(&mut lock(self.family()), access).map_err(NarrowError)?);

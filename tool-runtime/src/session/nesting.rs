@@ -24,13 +24,13 @@ impl Parent {
     }
 
     /// Why a call would escape the claims of its parent, which are `bounds` now.
-    pub(super) fn forbids(&self, bounds: &Bounds, tool: &str, access: &Access) -> Option<String> {
-        let name = &self.name;
+    pub(super) fn forbids(&self, bounds: &Bounds, tool: &Tool, access: &Access) -> Option<String> {
+        let (name, only_reads, tool) = (&self.name, tool.is_read_only() || access.is_read_only(), tool.name());
         if let Some(claim) = bounds.exceeded_by(access) {
             let held = bounds.account(claim);
             return Some(format!("`{tool}` needs to {claim}, but it runs under `{name}`, which holds: {held}"));
         }
-        (self.is_read_only && !access.is_read_only())
+        (self.is_read_only && !only_reads)
             .then(|| format!("`{tool}` is not read-only, but it runs under `{name}`, which is"))
     }
 }
@@ -40,7 +40,8 @@ impl Session {
     pub(super) fn child_of(call: &CallHandle, held: &Access, closed: bool) -> Self {
         let (number, is_read_only) = (call.0.ticket.number(), call.access().is_read_only());
         let parent = Parent { call: Arc::downgrade(&call.0), number, name: call.tool().name().into(), is_read_only };
-        let child = Self::new(call.0.session.0.settings.clone(), Some(Box::new(parent)));
+        let view = &call.0.session.0;
+        let child = Self::new(view.settings.clone(), view.inherited.clone(), view.execution, Some(Box::new(parent)));
         child.feed(|state| state.bounds = Some(Box::new(Bounds::new(held))));
         if closed {
             child.close();
@@ -50,7 +51,7 @@ impl Session {
 
     #[inline]
     pub(super) fn parent_number(&self) -> Option<u64> {
-        self.0.parent.as_ref().map(|parent| parent.number)
+        self.as_child().map(|parent| parent.number)
     }
 
     /// The call within which a call that is submitted now is made.
@@ -66,7 +67,8 @@ impl Session {
             return Some(format!("`{tool}` is nested deeper than the limit of {limit} calls"));
         }
         let holds_claims = |call: &&CallHandle| {
-            Arc::ptr_eq(&call.0.session.0, &self.0) && self.feed(|state| state.machine.turn_of(call.0.ticket).is_some())
+            Arc::ptr_eq(&call.0.session.0.shared, &self.0.shared)
+                && self.peek(|state| state.machine.turn_of(call.0.ticket).is_some())
         };
         let holder = successors(Some(caller), |call| call.0.caller.as_ref()).find(holds_claims)?;
         Some(format!(

@@ -44,7 +44,7 @@ impl Session {
     /// ```
     pub fn plan(&self, calls: impl IntoIterator<Item = Call>) -> Plan {
         let mut order = Order::new();
-        let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None, None) {
+        let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None) {
             Ok(admitted) => {
                 discard(admitted.invocation);
                 let Admitted { access, stand_in, .. } = admitted;

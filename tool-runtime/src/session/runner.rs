@@ -108,7 +108,7 @@ impl Progress {
     #[inline(always)]
     fn poll(&mut self, call: &CallHandle, cx: &mut Context<'_>) -> Poll<()> {
         if let Stage::Tool(tool) = &mut self.stage {
-            let answer = steps::answer(ready!(tool.poll(call, TOOL, cx)));
+            let answer = steps::answer(ready!(tool.poll(call, TOOL, cx)), tool.expired());
             if call.seal().is_none() && !call.is_held() {
                 self.stage = Stage::Ended(Ending::Answered(answer));
                 return Poll::Ready(());

@@ -1,16 +1,15 @@
-//! What a session shares with its child sessions.
+//! What a session shares with its views and its child sessions.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::contexts::Contexts;
-use super::hook::{Approver, DynHook};
+use super::hook::{DynHook, Judge};
 use super::subscription::Subscribers;
 use crate::arguments::Rules;
 use crate::order::Root;
-use crate::registry::Registry;
 use crate::schedule::Limits;
-use crate::tool::State;
+use crate::tool::Values;
 
 /// How much the calls of a session may overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,16 +20,16 @@ pub enum Execution {
     Scheduled,
     /// A call waits for every earlier call.
     Sequential,
+    /// Like `Scheduled`, but a tool that declares nothing waits, and is waited for, as if it were `"independent"`.
+    ///
+    /// Such tools may then race. One that says `"exclusive"` still runs alone.
+    Parallel,
 }
 
 pub(super) struct Settings {
-    pub(super) registry: Registry,
-    /// Has the state of every tool in the registry.
-    pub(super) state: State,
-    /// Has the contexts of every tool in the registry.
+    pub(super) state: Values,
     pub(super) contexts: Contexts,
     pub(super) roots: Vec<Root>,
-    pub(super) execution: Execution,
     /// Each child session counts its own calls against these.
     pub(super) limits: Limits,
     pub(super) max_call_depth: usize,
@@ -39,8 +38,10 @@ pub(super) struct Settings {
     pub(super) skip_after_failure: bool,
     pub(super) rules: Rules,
     pub(super) max_result_bytes: usize,
+    /// In the order in which they are asked.
+    pub(super) policies: Vec<Box<Judge>>,
     /// Present if any tool may need approval.
-    pub(super) approver: Option<Box<Approver>>,
+    pub(super) approver: Option<Box<Judge>>,
     /// Outermost first.
     pub(super) hooks: Vec<Box<dyn DynHook>>,
     pub(super) trace_content: bool,
@@ -49,13 +50,11 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(registry: Registry) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            registry,
-            state: State::default(),
+            state: Values::default(),
             contexts: Contexts::default(),
             roots: Vec::new(),
-            execution: Execution::default(),
             limits: Limits { total: usize::MAX, groups: Vec::new() },
             max_call_depth: 128,
             timeout: None,
@@ -63,6 +62,7 @@ impl Settings {
             skip_after_failure: false,
             rules: Rules::default(),
             max_result_bytes: 256 << 10,
+            policies: Vec::new(),
             approver: None,
             hooks: Vec::new(),
             trace_content: false,

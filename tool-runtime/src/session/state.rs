@@ -267,7 +267,7 @@ impl State {
             Action::Start(..) => unreachable!("the caller has taken it"),
             Action::Withdraw(kept, reason) => self.withdraw(kept, reason),
             Action::Interrupt(ticket) => self.effects.push(Effect::Interrupt(self.machine.data(ticket).call.clone())),
-            Action::Apply(update) if session.0.parent.as_ref().is_some_and(|parent| parent.is_read_only) => {
+            Action::Apply(update) if session.as_child().is_some_and(|parent| parent.is_read_only) => {
                 self.effects.push(Effect::Forward(session.clone(), update));
             }
             Action::Apply(update) => self.release(session, update, false),
@@ -342,7 +342,7 @@ impl State {
         let Position { turn, index } = call.0.position;
         let outcome = &mut self.turns[turn.slot()].outcomes[index];
         (outcome.status, outcome.output) = answer;
-        outcome.output.cap(call.0.session.settings().max_result_bytes);
+        outcome.output.cap(call.tool().max_result_bytes.unwrap_or(call.0.session.settings().max_result_bytes));
         if let Some(end) = call.0.observers.ended(call.0.ticket.number(), outcome) {
             self.announce(end);
         }

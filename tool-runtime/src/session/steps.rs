@@ -1,4 +1,4 @@
-//! What goes on around a tool: approval, hooks, a blocking tool's thread, and a child session.
+//! What goes on around a tool: policies, approval, hooks, a blocking tool's thread, and a child session.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -25,11 +25,18 @@ pub(super) enum Ending {
     Answered(Answer),
 }
 
+/// Asks the policies, and then the approver if the call needs it.
 pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> Ending {
-    let approver = call.0.session.settings().approver.as_ref().expect("the session was built with an approver");
-    let asked = Box::pin(async { approver(call.clone()).await });
-    let Some(answer) = decide(&call, "the approver", asked, job.guards.insert(Box::default())).await else {
-        return Ending::Approved(job);
+    let settings = call.0.session.settings();
+    let approver = || ("the approver", settings.approver.as_ref().expect("the session was built with an approver"));
+    let policies = settings.policies.iter().map(|policy| ("a policy", policy));
+    let mut judges = Vec::from_iter(policies.chain(call.0.needs_approval.then(approver))).into_iter();
+    let answer = loop {
+        let Some((who, judge)) = judges.next() else { return Ending::Approved(job) };
+        let asked = Box::pin(async { judge(call.clone()).await });
+        if let Some(answer) = decide(&call, who, asked, job.guards.get_or_insert_default()).await {
+            break answer;
+        }
     };
     hold.keep(*job.guards.unwrap_or_default());
     discard(job.invocation);
@@ -76,15 +83,17 @@ pub(super) fn launch(
     after: Option<u64>,
 ) -> Supervised<'static, Returned> {
     call.0.observers.started(call.0.ticket.number(), after);
-    Supervised::new(future, timeout(call))
+    Supervised::tool(future, call)
 }
 
+/// The answer for what a tool has `returned`, which it may have done only after its timeout had `expired`.
 #[inline(always)]
-pub(super) fn answer(returned: Result<Returned, Answer>) -> Answer {
-    match returned {
-        Ok(Ok(output)) => (Status::Ok, output),
-        Ok(Err(error)) => (Status::Failed, error),
-        Err(fault) => fault,
+pub(super) fn answer(returned: Result<Returned, Answer>, expired: Option<Duration>) -> Answer {
+    match (returned, expired) {
+        (Ok(Ok(output)), None) => (Status::Ok, output),
+        (Ok(Err(error)), None) => (Status::Failed, error),
+        (Ok(Ok(output) | Err(output)), Some(limit)) => wording::stopped_late(limit, output),
+        (Err(fault), _) => fault,
     }
 }
 
@@ -94,11 +103,14 @@ pub(super) async fn run_tool(
     work: Result<Work, Answer>,
     after: Option<u64>,
 ) -> Answer {
-    answer(match work {
-        Ok(Work::Async(future)) => launch(call, future, after).finish(call, TOOL).await,
+    match work {
+        Ok(Work::Async(future)) => {
+            let mut tool = launch(call, future, after);
+            answer(tool.finish(call, TOOL).await, tool.expired())
+        }
         Ok(Work::Blocking(work)) => run_blocking(call, hold, work, after).await,
-        Err(answer) => Err(answer),
-    })
+        Err(answer) => answer,
+    }
 }
 
 /// Closes the child session and waits for its outcomes. Then shows the answer to the hooks that
@@ -119,9 +131,9 @@ pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answe
         child.feed(|state| state.machine.apply_updates());
     }
     for hook in call.0.session.settings().hooks[..allowed].iter().rev() {
-        let rewrite = Supervised::new(hook.after(&call, answer.0, &mut answer.1), None);
+        let rewritten = Supervised::new(hook.after(&call, answer.0, &mut answer.1)).finish(&call, "a hook").await;
         // An output that a hook could not finish with may hold what it was meant to remove.
-        if let Err(fault) = rewrite.finish(&call, "a hook").await {
+        if let Err(fault) = rewritten {
             answer = match answer.0.never_ran() {
                 true => (answer.0, "Not run, and a hook failed on the reason.".into()),
                 false => fault,
@@ -131,12 +143,7 @@ pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answe
     Ending::Answered(answer)
 }
 
-#[inline]
-fn timeout(call: &CallHandle) -> Option<Duration> {
-    call.tool().timeout.or(call.0.session.settings().timeout)
-}
-
-/// Awaits a hook's or the approver's decision. Returns the answer if the call ends here.
+/// Awaits a decision. Returns the answer if the call ends here.
 async fn decide(
     call: &CallHandle,
     who: &str,
@@ -160,7 +167,7 @@ async fn run_blocking(
     hold: &Arc<Hold>,
     work: Box<dyn FnOnce() -> Returned + Send>,
     after: Option<u64>,
-) -> Result<Returned, Answer> {
+) -> Answer {
     let (begin, mut begun) = oneshot::channel();
     // The thread holds nothing while it waits in the pool's queue.
     let (handle, hold) = (call.clone(), Arc::downgrade(hold));
@@ -179,10 +186,12 @@ async fn run_blocking(
         }
     };
     if !begun {
-        return Err(wording::cancelled());
+        return wording::cancelled();
     }
-    match Supervised::new(Box::pin(thread), timeout(call)).finish(call, TOOL).await? {
+    let mut thread = Supervised::tool(Box::pin(thread), call);
+    let returned = thread.finish(call, TOOL).await.and_then(|joined| match joined {
         Ok(Some(returned)) => returned.map_err(|panic| wording::panicked(TOOL, &panic)),
         _ => Err(wording::interrupted()),
-    }
+    });
+    answer(returned, thread.expired())
 }

@@ -1,4 +1,4 @@
-//! Polls a user's future until it returns, panics, times out, or outlasts the grace period of a cancel.
+//! Polls a user's future until it returns, panics, times out, or outlasts its grace period.
 
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -13,8 +13,12 @@ use crate::contain::{BoxFuture, Contained};
 /// To be polled by the task of its call, which a cancel wakes.
 pub(super) struct Supervised<'a, T> {
     future: Contained<'a, T>,
+    /// Absent once it has expired, or a grace period has taken its place.
     timeout: Option<Timer>,
-    /// Starts when a cancel is noticed.
+    /// The length of the timeout, from then on.
+    expired: Option<Duration>,
+    is_tool: bool,
+    /// Starts when a cancel is noticed, or the timeout expires.
     grace: Option<Timer>,
 }
 
@@ -33,8 +37,21 @@ fn timer(length: Duration) -> Option<Timer> {
 
 impl<'a, T> Supervised<'a, T> {
     #[inline(always)]
-    pub(super) fn new(future: BoxFuture<'a, T>, timeout: Option<Duration>) -> Self {
-        Self { future: Contained::new(future), timeout: timeout.and_then(timer), grace: None }
+    pub(super) fn new(future: BoxFuture<'a, T>) -> Self {
+        Self { future: Contained::new(future), timeout: None, expired: None, is_tool: false, grace: None }
+    }
+
+    /// Starts the clock of the call's tool.
+    #[inline(always)]
+    pub(super) fn tool(future: BoxFuture<'a, T>, call: &CallHandle) -> Self {
+        let timeout = call.0.timeout.and_then(timer);
+        Self { future: Contained::new(future), timeout, expired: None, is_tool: true, grace: None }
+    }
+
+    /// The timeout, if the future has gone on past it.
+    #[inline(always)]
+    pub(super) fn expired(&self) -> Option<Duration> {
+        self.expired
     }
 
     /// `who` names the future's code, should it panic.
@@ -46,18 +63,26 @@ impl<'a, T> Supervised<'a, T> {
         }
     }
 
-    pub(super) async fn finish(mut self, call: &CallHandle, who: &str) -> Result<T, Answer> {
+    pub(super) async fn finish(&mut self, call: &CallHandle, who: &str) -> Result<T, Answer> {
         poll_fn(|cx| self.poll(call, who, cx)).await
     }
 
     fn poll_timers(&mut self, call: &CallHandle, cx: &mut Context<'_>) -> Poll<Answer> {
+        let own_period = call.tool().grace_period.filter(|_| self.is_tool);
         if let Some(Poll::Ready(elapsed)) = self.timeout.as_mut().map(|timeout| timeout.poll(cx)) {
             call.signal_cancel();
-            return Poll::Ready(elapsed.map_or_else(|_| wording::no_timers(), wording::timed_out));
+            let (Ok(limit), Some(_)) = (&elapsed, own_period) else {
+                return Poll::Ready(elapsed.map_or_else(|_| wording::no_timers(), wording::timed_out));
+            };
+            (self.timeout, self.expired) = (None, Some(*limit));
+            call.seal().inspect(|child| child.close());
         }
         if self.grace.is_none() && call.is_cancelled() {
-            self.grace = timer(call.0.session.settings().grace_period);
+            // A tool's own period to clean up is not cut short by its timeout.
+            self.timeout.take_if(|_| own_period.is_some());
+            self.grace = timer(own_period.unwrap_or(call.0.session.settings().grace_period));
         }
-        self.grace.as_mut().map_or(Poll::Pending, |grace| grace.poll(cx).map(|_| wording::interrupted()))
+        let over = self.grace.as_mut().map_or(Poll::Pending, |grace| grace.poll(cx));
+        over.map(|_| self.expired.map_or_else(wording::interrupted, wording::timed_out))
     }
 }

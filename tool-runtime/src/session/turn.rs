@@ -20,7 +20,6 @@ use super::observers::Observers;
 use super::subscription::Mailbox;
 use super::wording::{self, Answer};
 use crate::call::{Call, Outcome};
-use crate::registry::Registry;
 use crate::schedule::TurnId;
 
 /// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
@@ -64,8 +63,8 @@ pub struct Turn {
     ended: bool,
     /// Tells contexts how the message ended. Absent if it is whole from the start, or there are none.
     stream: Option<Stream>,
-    /// The tools that an agent offered, and the span of its run.
-    agent: Option<Box<(Registry, Span)>>,
+    /// The span of an agent's run.
+    span: Option<Box<Span>>,
     /// Gets the events of this turn's own calls.
     mailbox: Option<Arc<Mailbox>>,
 }
@@ -97,7 +96,7 @@ impl Turn {
             streaming,
             ended: false,
             stream: (streaming && !session.settings().contexts.is_empty()).then(Stream::default),
-            agent: None,
+            span: None,
             mailbox: None,
         }
     }
@@ -133,10 +132,9 @@ impl Turn {
         poll_fn(|cx| self.poll_outcomes(cx))
     }
 
-    /// Takes a call to any tool outside `offered` for one to an unknown tool. The calls' spans go
-    /// under `span`, and not under the request that happens to be open.
-    pub(crate) fn of_agent(mut self, offered: &Registry, span: &Span) -> Self {
-        self.agent = Some(Box::new((offered.clone(), span.clone())));
+    /// The calls' spans go under `span`, and not under the request that happens to be open.
+    pub(crate) fn under(mut self, span: &Span) -> Self {
+        self.span = Some(Box::new(span.clone()));
         self
     }
 
@@ -165,9 +163,8 @@ impl Turn {
     fn place(&mut self, mut call: Call, starter: &mut Starter) {
         let session = &self.session;
         let caller = session.caller();
-        let offered = self.agent.as_deref().map(|(offered, _)| offered);
-        let Admitted { tool, needs_approval, access, stand_in, invocation, repairs, defaults } =
-            match session.admit(&mut call, offered, caller.as_ref()) {
+        let Admitted { tool, needs_approval, access, stand_in, timeout, invocation, repairs, defaults } =
+            match session.admit(&mut call, caller.as_ref()) {
                 Ok(admitted) => admitted,
                 Err(refusal) => return self.refuse(&call, refusal),
             };
@@ -180,8 +177,8 @@ impl Turn {
         let mut nowhere = Starter::NOWHERE;
         session.drive(if depth <= DEEPEST_IN_PLACE { starter } else { &mut nowhere }, |state| {
             // Checked under the lock, since the parent may be narrowing.
-            if let Some((bounds, parent)) = state.bounds.as_ref().zip(session.0.parent.as_ref())
-                && let Some(why) = parent.forbids(bounds, &call.name, &access)
+            if let Some((bounds, parent)) = state.bounds.as_ref().zip(session.as_child())
+                && let Some(why) = parent.forbids(bounds, session.registry().at(tool), &access)
             {
                 state.refuse(session.settings(), self.id, &call, wording::denied(&why), &observers);
                 return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
@@ -195,6 +192,7 @@ impl Turn {
                 state.wake(wakers);
             }
             let (ticket, position) = state.reserve(self.id, number, &call, repairs);
+            let asks = needs_approval || !session.settings().policies.is_empty();
             let (session, signals) = (session.clone(), Signals::default());
             let inner = Inner {
                 session,
@@ -204,13 +202,15 @@ impl Turn {
                 defaults,
                 tool,
                 access,
+                needs_approval,
+                timeout,
                 observers,
                 stream,
                 caller,
                 depth,
                 signals,
             };
-            state.submit(CallHandle(Arc::new(inner)), stand_in, needs_approval, Job { invocation, guards: None });
+            state.submit(CallHandle(Arc::new(inner)), stand_in, asks, Job { invocation, guards: None });
         });
     }
 
@@ -227,8 +227,7 @@ impl Turn {
         let settings = self.session.settings();
         let mut mailboxes = settings.subscribers.mailboxes();
         mailboxes.extend(self.mailbox.clone());
-        let span = self.agent.as_deref().map(|(_, span)| span);
-        Observers::new(call, self.session.parent_number(), span, mailboxes, settings.trace_content)
+        Observers::new(call, self.session.parent_number(), self.span.as_deref(), mailboxes, settings.trace_content)
     }
 
     #[cold]

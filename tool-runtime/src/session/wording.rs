@@ -28,6 +28,14 @@ pub(super) fn timed_out(limit: Duration) -> Answer {
     (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())
 }
 
+/// For a tool that has returned `output` in its grace period, after it had timed out.
+#[cold]
+pub(super) fn stopped_late(limit: Duration, mut output: Output) -> Answer {
+    let (status, warning) = timed_out(limit);
+    output.set_text(format!("{} As it stopped, the tool said:\n{}", warning.text(), output.text()));
+    (status, output)
+}
+
 /// For a call whose timeout could not be kept.
 pub(super) fn no_timers() -> Answer {
     let text = "Cut short, and may have taken effect: the call has a timeout, but its tokio runtime has no timers; \

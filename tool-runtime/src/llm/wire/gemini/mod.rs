@@ -50,7 +50,8 @@ fn tools(registry: &Registry, _: bool) -> Result<Json, Error> {
             .with("description", json!(tool.description()))
             .with("parametersJsonSchema", dialect::gemini(tool))
     });
-    Ok(vec![Json::from(Wire::new()).with("functionDeclarations", Json::from_iter(declarations))].into())
+    let tool = Json::from(Wire::new()).with("functionDeclarations", Json::from_iter(declarations));
+    Ok(Json::from_iter((registry.iter().len() > 0).then_some(tool)))
 }
 
 fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -> Json {

@@ -42,12 +42,13 @@ inventory::collect!(Registration);
 #[derive(Clone)]
 pub struct Registry(Arc<Inner>);
 
+#[derive(Default)]
 struct Inner {
     tools: Vec<Tool>,
     /// By name and by alias.
     names: HashMap<SmolStr, Named>,
     /// How each group is declared to be divided, and the position of a tool that says so.
-    divisions: HashMap<&'static str, (Division, usize)>,
+    divisions: HashMap<SmolStr, (Division, usize)>,
 }
 
 /// The tool that a name means.
@@ -78,6 +79,12 @@ impl Registry {
         Self::new(inventory::iter::<Registration>().map(|registration| (registration.tool)()).collect())
     }
 
+    /// A registry without tools, for a model that is only to talk, or for a session whose tools come later, through
+    /// its [views](crate::Session::with_registry).
+    pub fn empty() -> Self {
+        Self(Arc::default())
+    }
+
     /// Starts an empty selection of tools.
     pub fn builder() -> RegistryBuilder {
         RegistryBuilder::default()
@@ -104,12 +111,12 @@ impl Registry {
                     return Err(BuildError::DuplicateTool { tool: name.to_owned(), first, second });
                 }
             }
-            if let Some(Group { name, division: Some(division) }) = tool.group {
-                let &mut (known, other) = divisions.entry(name).or_insert((division, position));
+            if let Some(Group { name, division: Some(division) }) = tool.group.clone() {
+                let &mut (known, other) = divisions.entry(name.clone()).or_insert((division, position));
                 if known != division {
                     let (one, other) = (tool.name().to_owned(), tools[other].name().to_owned());
                     let (by_key, by_path) = if division == Division::Key { (one, other) } else { (other, one) };
-                    return Err(BuildError::MixedGroup { group: name.to_owned(), by_key, by_path });
+                    return Err(BuildError::MixedGroup { group: name.into(), by_key, by_path });
                 }
             }
         }
@@ -186,7 +193,11 @@ impl Registry {
         let names: Vec<_> = self.iter().map(|tool| alias(tool.name())).collect();
         let nearest = nearest(name, names.iter().map(AsRef::as_ref));
         let hint = nearest.map_or(String::new(), |name| format!(" Did you mean `{name}`?"));
-        format!("Not run: there is no tool named {}.{hint} The tools are: {}.", quote(name), list(&names, 3000))
+        let all = match names.is_empty() {
+            true => "No tools are on offer".to_owned(),
+            false => format!("The tools are: {}", list(&names, 3000)),
+        };
+        format!("Not run: there is no tool named {}.{hint} {all}.", quote(name))
     }
 }
 
