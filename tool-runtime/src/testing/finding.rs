@@ -49,6 +49,14 @@ pub enum Finding {
         /// What became of it.
         reason: String,
     },
+    /// No schedule showed a race, but a group was surely meant otherwise: two differ in case alone, or a root has
+    /// no tool.
+    #[error("{account}")]
+    #[non_exhaustive]
+    Group {
+        /// One line for each such group.
+        account: String,
+    },
     /// The session could not be built.
     #[error(transparent)]
     Build(#[from] BuildError),

@@ -71,6 +71,9 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             }
             runs += 1;
         }
+        if !serial.oddities.is_empty() {
+            return Err(Finding::Group { account: serial.oddities.join("\n") });
+        }
         Ok(Coverage { runs, untried: directed.count() })
     }
 
@@ -146,7 +149,8 @@ impl<T: Debug + PartialEq> Search<'_, T> {
             race.difference,
             format!("advice: {advice}"),
         ];
-        Ok(Finding::Race { pair, account: account.join("\n"), seed: self.checker.seed })
+        let notes = serial.oddities.iter().map(|oddity| format!("\nnote: {oddity}"));
+        Ok(Finding::Race { pair, account: account.join("\n") + &String::from_iter(notes), seed: self.checker.seed })
     }
 }
 

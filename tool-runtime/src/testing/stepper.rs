@@ -15,7 +15,7 @@ use crate::contain::{BoxFuture, lock};
 use crate::error::BuildError;
 use crate::order::Access;
 use crate::registry::Registry;
-use crate::session::{CallHandle, EventKind, Plan, Session, SessionBuilder};
+use crate::session::{CallHandle, EventKind, Plan, PlannedCall, Session, SessionBuilder};
 use crate::tool::{Invocation, Returned, State, Tool, Verdict, Work};
 
 /// A call that has not woken after this long on the paused clock waits for another, or for I/O.
@@ -37,6 +37,8 @@ pub(super) enum Schedule {
 pub(super) struct Run<T> {
     pub(super) registry: Registry,
     pub(super) plan: Plan,
+    /// What the session has to say about the names of its groups.
+    pub(super) oddities: Vec<String>,
     /// The outcomes and the observation, or else a call that never ended.
     pub(super) end: Result<(Vec<Outcome>, T), usize>,
     /// The moves that were made.
@@ -61,6 +63,8 @@ pub(super) fn run<T>(
         let gates = Gates::default();
         let session = fresh().await.unlimited(|tool| gates.guard(tool))?.build()?;
         let plan = session.plan(calls.to_vec());
+        let claims = plan.calls().iter().flat_map(PlannedCall::access).flat_map(Access::claims);
+        let oddities = session.oddities(&Vec::from_iter(claims.cloned()));
         let (mut events, mut turn) = (session.events(), session.turn());
         calls.iter().for_each(|call| turn.submit(call.clone()));
         let outcomes = tokio::spawn(turn.finish());
@@ -79,7 +83,7 @@ pub(super) fn run<T>(
             Ok(()) => Ok((outcomes.await.expect("a turn does not panic"), observe(session).await)),
             Err(stuck) => Err(stuck),
         };
-        Ok(Run { registry, plan, end, moves, narrowed })
+        Ok(Run { registry, plan, oddities, end, moves, narrowed })
     })
 }
 
@@ -187,7 +191,7 @@ impl Gates {
 struct Gated(Box<dyn Invocation>, Gates);
 
 impl Invocation for Gated {
-    fn classify(self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation> {
+    fn classify(self: Box<Self>, state: State<'_>, verdict: &mut Verdict) -> Box<dyn Invocation> {
         Box::new(Self(self.0.classify(state, verdict), self.1))
     }
 
