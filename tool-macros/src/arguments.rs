@@ -240,7 +240,7 @@ fn classify(tool: &Tool, names: &Names, noted: Option<Ident>, rules: &TokenStrea
         bindings.extend(name.map(|name| quote!(#cfgs let #name = #value; #cfgs let _ = &#name;)));
     }
     quote! {
-        fn classify(self, #state: &#private::State, #verdict: &mut #private::Verdict) -> Self {
+        fn classify(self, #state: #private::State<'_>, #verdict: &mut #private::Verdict) -> Self {
             let Self { #(#apart,)* #noted } = self;
             #(#bindings)*
             #rules
@@ -308,7 +308,13 @@ pub(crate) fn declare(tool: &Tool, names: &Names) -> TokenStream {
     let Names { private, declaration, .. } = names;
     let statements = tool.parameters.iter().enumerate().map(|(position, parameter)| {
         let statement = match &parameter.role {
-            Role::Argument(argument) => describe(&Field::new(position, parameter, argument, names), names),
+            Role::Argument(argument) => {
+                let field = Field::new(position, parameter, argument, names);
+                let described = describe(&field, names);
+                let (owned, is_freeform) = (&field.owned, tool.options.freeform.is_some() && !argument.own_schema);
+                let is_text = is_freeform.then(|| quote!(#private::freeform::<#owned>();));
+                quote!({ #is_text #described })
+            }
             Role::State(ty) => quote!(<#ty as #private::StateParameter>::declare(&mut #declaration)),
             Role::Context(ty) => quote!(<#ty as #private::ContextParameter>::declare(&mut #declaration)),
             Role::Call(_) => return TokenStream::new(),

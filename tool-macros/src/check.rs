@@ -3,15 +3,15 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Error, FnArg, GenericParam, Receiver, ReceiverKind, Result, Safety, Signature};
+use syn::{Error, Expr, FnArg, GenericParam, Receiver, ReceiverKind, Result, Safety, Signature};
 
 use crate::block::Block;
 use crate::claims::Claims;
 use crate::docs;
 use crate::function::Function;
-use crate::options::{Options, Set, as_string};
+use crate::options::{Options, Set, Time, as_string};
 use crate::parameter::{Parameter, Role};
-use crate::tokens::{mention, replace};
+use crate::tokens::{mention, replace, variable};
 
 /// A declaration without mistakes that the macro can see.
 pub(crate) struct Tool {
@@ -32,9 +32,11 @@ pub(crate) fn check(mut options: Options, function: &Function, block: Option<&Bl
             _ => Parameter::parse(typed),
         },
     };
-    let parameters = signature.inputs.iter().map(parameter).collect::<Result<Vec<_>>>()?;
+    let mut parameters = signature.inputs.iter().map(parameter).collect::<Result<Vec<_>>>()?;
     check_signature(signature, &options)?;
     check_names(&parameters)?;
+    check_fixed(&mut options, &parameters)?;
+    options.freeform.iter().try_for_each(|word| make_freeform(word, &mut parameters))?;
     for expression in options.expressions() {
         check_expression(expression, &parameters)?;
         if let Some(block) = block {
@@ -42,13 +44,16 @@ pub(crate) fn check(mut options: Options, function: &Function, block: Option<&Bl
             expression.value = block.name_self(value)?;
         }
     }
-    Ok(Tool {
-        name: name(&options, &signature.ident)?,
-        description: description(&options, function)?,
-        claims: Claims::new(&mut options, block.and_then(|block| block.group.as_ref()))?,
-        options,
-        parameters,
-    })
+    let (name, description) = (name(&options, &signature.ident)?, description(&options, function)?);
+    let claims = Claims::new(&mut options, block.and_then(|block| block.group.as_ref()))?;
+    if let Some(hint) = options.destructive.as_ref().filter(|hint| hint.value.value)
+        && claims.is_read_only()
+        && options.when.is_none()
+    {
+        let message = "a tool that only reads destroys nothing; remove either `destructive` or \"read\"";
+        return Err(Error::new(hint.word.span(), message));
+    }
+    Ok(Tool { name, description, claims, options, parameters })
 }
 
 /// What `self` is called where the attribute's expressions are evaluated.
@@ -108,7 +113,56 @@ fn check_names(parameters: &[Parameter]) -> Result<()> {
     Ok(())
 }
 
-fn check_expression(Set { word, value }: &Set<syn::Expr>, parameters: &[Parameter]) -> Result<()> {
+/// Refuses the use of a parameter in the options that hold for every call. A timeout that has one becomes an
+/// expression over the arguments.
+fn check_fixed(options: &mut Options, parameters: &[Parameter]) -> Result<()> {
+    let names = parameters.iter().filter_map(|parameter| parameter.ident.clone());
+    let names = Vec::from_iter(names.chain([Ident::new("self", Span::call_site())]));
+    let used = |value: &Expr| names.iter().find_map(|name| variable(value.to_token_stream(), name));
+    let computed = |time: &Option<Set<Time>>| match time {
+        Some(Set { word, value: Time::Computed(value) }) => Some(Set { word: word.clone(), value: (**value).clone() }),
+        _ => None,
+    };
+    options.call_timeout = computed(&options.timeout).filter(|timeout| used(&timeout.value).is_some());
+    options.timeout.take_if(|_| options.call_timeout.is_some());
+    if let Some(title) =
+        options.title.as_ref().filter(|set| as_string(&set.value).is_some_and(|text| text.trim().is_empty()))
+    {
+        return Err(Error::new_spanned(&title.value, "a title is what a person sees; give some words, or remove it"));
+    }
+    let fixed = [computed(&options.grace_period), options.max_result_bytes.clone(), options.title.clone()];
+    fixed.into_iter().flatten().try_for_each(|Set { word, value }| match used(&value) {
+        Some(span) => {
+            Err(Error::new(span, format!("`{word}` is the same for every call, so it cannot use a parameter")))
+        }
+        None => Ok(()),
+    })
+}
+
+/// Checks that the model fills one parameter, and shows it under the name that all freeform tools use.
+fn make_freeform(word: &Ident, parameters: &mut [Parameter]) -> Result<()> {
+    let mut filled = parameters.iter_mut().filter_map(|Parameter { ident, role, .. }| match role {
+        Role::Argument(argument) => Some((ident.as_ref()?, argument)),
+        _ => None,
+    });
+    let Some((ident, argument)) = filled.next() else {
+        return Err(Error::new(word.span(), "a freeform tool takes one text; add a parameter, such as `patch: &str`"));
+    };
+    if let Some((second, _)) = filled.next() {
+        return Err(Error::new_spanned(second, "a freeform tool takes one text; remove this parameter, or `freeform`"));
+    }
+    if argument.flatten.is_some() || argument.default.is_some() || argument.is_optional() {
+        let message = "the model always sends a freeform tool its text; take a `&str` or a `String`, without a default";
+        return Err(Error::new_spanned(ident, message));
+    }
+    if ![&ident.unraw().to_string(), "input"].contains(&argument.name.as_str()) {
+        return Err(Error::new_spanned(ident, "the text of a freeform tool is always named `input`; remove `rename`"));
+    }
+    "input".clone_into(&mut argument.name);
+    Ok(())
+}
+
+fn check_expression(Set { word, value }: &Set<Expr>, parameters: &[Parameter]) -> Result<()> {
     let named = || parameters.iter().filter_map(|parameter| Some((parameter.ident.as_ref()?, &parameter.role)));
     // A fixed key or path is a string too, unless it spells a parameter.
     if let Some(text) =

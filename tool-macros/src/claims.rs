@@ -7,8 +7,14 @@ use crate::options::{Concurrency, Options, Set};
 
 /// What a call claims when its `when` holds.
 pub(crate) enum Claims {
+    /// Nothing is declared, so the tool is exclusive.
+    Unsaid,
     Everything(Concurrency),
-    Group { name: LitStr, read: bool, divided: Option<Box<Set<Expr>>> },
+    Group {
+        name: LitStr,
+        read: bool,
+        divided: Option<Box<Set<Expr>>>,
+    },
     Computed(Box<Expr>),
 }
 
@@ -38,17 +44,16 @@ impl Claims {
         let divided = options.key.take().or(options.path.take());
         let inherited = inherited.filter(|_| concurrency != Some(Concurrency::Independent));
         let Some(name) = options.group.as_ref().map(|group| &group.value).or(inherited) else {
-            let concurrency = concurrency.unwrap_or(Concurrency::Exclusive);
             return match (divided, &options.when) {
                 (Some(Set { word, .. }), _) => Err(Error::new(
                     word.span(),
                     format!("`{word}` narrows a group; add one, as in `group = \"store\", {word} = ..`"),
                 )),
-                (_, Some(when)) if concurrency == Concurrency::Exclusive => Err(Error::new(
+                (_, Some(when)) if concurrency.is_none_or(|said| said == Concurrency::Exclusive) => Err(Error::new(
                     when.word.span(),
                     "this tool is exclusive whether or not `when` holds; add what it is when it does, such as `concurrency = \"read\"`",
                 )),
-                _ => Ok(Self::Everything(concurrency)),
+                _ => Ok(concurrency.map_or(Self::Unsaid, Self::Everything)),
             };
         };
         match &options.concurrency {

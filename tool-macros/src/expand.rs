@@ -4,15 +4,15 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Expr, FnArg, parse_quote};
+use syn::{Attribute, Expr, FnArg, Signature, parse_quote};
 
 use crate::arguments::{self, Names};
 use crate::block::Block;
 use crate::check::{Tool, check};
 use crate::claims::Claims;
 use crate::function::Function;
-use crate::options::{self, Concurrency, Options, Timeout};
-use crate::parameter::{HELPERS, Role, named};
+use crate::options::{self, Concurrency, Options, Set, Time};
+use crate::parameter::{Role, attributes, is_helper, named};
 use crate::tokens::{at, mention};
 
 pub(crate) struct Expansion {
@@ -57,7 +57,8 @@ pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Optio
     let items = arguments::expand(&tool, &names, &quote!(#owner #ident), signature, classify(&tool, &names));
     let settings = settings(&tool, &names);
     let parameters = arguments::declare(&tool, &names);
-    let name = &tool.name;
+    let published = published(&tool, &names, &quote!(#owner #ident), signature);
+    let (name, modifiers) = (&tool.name, modifiers(&tool.options, &names));
     Expansion {
         constructor: quote! {
             #header -> #krate::Tool {
@@ -65,7 +66,8 @@ pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Optio
                 let mut #declaration = #private::Declaration::new::<__ToolArguments>(#name);
                 #settings
                 #parameters
-                #declaration.finish()
+                #published
+                #declaration.finish() #modifiers
             }
         },
         registration: quote! {
@@ -76,13 +78,10 @@ pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Optio
 }
 
 fn strip(function: &mut Function, tool: Option<&Tool>, expressions: &TokenStream) {
-    let is_ours = |attribute: &Attribute| {
-        HELPERS.iter().any(|name| attribute.path().is_ident(name))
-            || tool.is_none() && attribute.path().is_ident("cfg_attr")
-    };
+    let is_ours =
+        |attribute: &Attribute| is_helper(attribute) || tool.is_none() && attribute.path().is_ident("cfg_attr");
     for input in &mut function.signature.inputs {
-        let (FnArg::Typed(syn::PatType { attrs, .. }) | FnArg::Receiver(syn::Receiver { attrs, .. })) = input;
-        attrs.retain(|attribute| !is_ours(attribute));
+        attributes(input).retain(|attribute| !is_ours(attribute));
         // A parameter that only the attribute reads is not unused.
         if let FnArg::Typed(syn::PatType { attrs, pat, .. }) = input
             && matches!(&**pat, syn::Pat::Ident(name) if mention(expressions, &name.ident).is_some())
@@ -101,14 +100,15 @@ fn strip(function: &mut Function, tool: Option<&Tool>, expressions: &TokenStream
 
 /// Whether every call has the same claims, so that nothing needs to be evaluated.
 fn is_fixed(tool: &Tool) -> bool {
-    tool.options.when.is_none() && matches!(tool.claims, Claims::Everything(_) | Claims::Group { divided: None, .. })
+    tool.options.when.is_none()
+        && matches!(tool.claims, Claims::Unsaid | Claims::Everything(_) | Claims::Group { divided: None, .. })
 }
 
 /// An expression of type `Access`.
 fn access(tool: &Tool, Names { krate, .. }: &Names) -> TokenStream {
     let declared = match &tool.claims {
         Claims::Everything(Concurrency::Read) => quote!(#krate::Access::read()),
-        Claims::Everything(Concurrency::Exclusive) => quote!(#krate::Access::exclusive()),
+        Claims::Unsaid | Claims::Everything(Concurrency::Exclusive) => quote!(#krate::Access::exclusive()),
         Claims::Everything(Concurrency::Independent) => quote!(#krate::Access::independent()),
         Claims::Computed(claims) => quote!(::core::convert::Into::<#krate::Access>::into(#claims)),
         Claims::Group { name, read, divided } => {
@@ -139,7 +139,13 @@ fn classify(tool: &Tool, names: &Names) -> TokenStream {
     let access = (!is_fixed(tool)).then(|| access(tool, names)).into_iter();
     let approval = tool.options.approval.iter().map(|set| &set.value);
     let check = tool.options.check.iter().map(|set| &set.value);
+    let timeout = tool
+        .options
+        .call_timeout
+        .iter()
+        .map(|Set { value, .. }| quote_spanned!(at(value.span())=> #private::timeout(#value)));
     quote! {
+        #(#verdict.timeout(|| #timeout);)*
         #(#verdict.access(|| #access);)*
         #(#verdict.approval(|| #approval);)*
         #(#verdict.check(|| #private::checked(#check));)*
@@ -150,12 +156,10 @@ fn settings(tool: &Tool, names: &Names) -> TokenStream {
     let Names { private, declaration, .. } = names;
     let (options, description) = (&tool.options, &tool.description);
     let mut calls = vec![quote!(describe(&[#(#description),*]))];
-    calls.push(if is_fixed(tool) {
-        let access = access(tool, names);
-        quote!(fixed_access(#access))
-    } else {
-        let read_only = options.when.is_none() && tool.claims.is_read_only();
-        quote!(classified_access(#read_only))
+    calls.extend(match tool.claims {
+        Claims::Unsaid => None,
+        _ if is_fixed(tool) => Some(access(tool, names)).map(|access| quote!(fixed_access(#access))),
+        _ => Some(options.when.is_none() && tool.claims.is_read_only()).map(|reads| quote!(classified_access(#reads))),
     });
     if let Claims::Group { name, divided, .. } = &tool.claims {
         let word = divided.as_ref().map(|set| set.word.to_string());
@@ -164,9 +168,38 @@ fn settings(tool: &Tool, names: &Names) -> TokenStream {
     }
     calls.extend(options.approval.as_ref().map(|_| quote!(classified_approval())));
     calls.extend(options.allow_unknown_fields.then(|| quote!(allow_unknown_fields())));
-    calls.extend(options.timeout.as_ref().map(|timeout| match timeout {
-        Timeout::Nanoseconds(count) => quote!(timeout(#private::Duration::from_nanos(#count))),
-        Timeout::Computed(duration) => quote!(timeout(#duration)),
-    }));
+    calls.extend(options.call_timeout.as_ref().map(|_| quote!(classified_timeout())));
     quote!(#(#declaration.#calls;)*)
+}
+
+/// The calls of those methods of `Tool` that stand for options.
+fn modifiers(options: &Options, Names { private, .. }: &Names) -> TokenStream {
+    let times =
+        [&options.timeout, &options.grace_period].into_iter().flatten().map(|Set { word, value }| match value {
+            Time::Nanoseconds(count) => quote!(.#word(#private::Duration::from_nanos(#count))),
+            Time::Computed(duration) => quote!(.#word(#duration)),
+        });
+    let hints = [&options.destructive, &options.open_world].into_iter().flatten();
+    let hints = hints.map(|Set { word, value }| quote!(.#word(#value)));
+    let cap = options.max_result_bytes.iter().map(|set| &set.value);
+    let title = options.title.iter().map(|set| &set.value);
+    let freeform = options.freeform.iter();
+    quote!(#(#times)* #(#hints)* #(.max_result_bytes(#cap))* #(.titled(#title))* #(.#freeform())*)
+}
+
+/// The statements that publish the schema of what `callee` returns. They name no type, since it may have no name.
+fn published(tool: &Tool, names: &Names, callee: &TokenStream, signature: &Signature) -> Option<TokenStream> {
+    let (Names { private, declaration, .. }, word) = (names, tool.options.output_schema.as_ref()?);
+    let [mut result, value] = ["result", "value"].map(arguments::local);
+    result.set_span(result.span().located_at(word.span()));
+    let cfgs = tool.parameters.iter().map(|parameter| &parameter.cfgs);
+    let wait = signature.asyncness.map(|_| quote!(.await));
+    Some(quote! {
+        let mut #result = #private::None;
+        ::core::mem::drop(async {
+            let #value = #callee(#(#(#cfgs)* #private::never()),*) #wait;
+            #result = #private::probe(&#value).split(#value).ok();
+        });
+        #private::probe_result(&#result).publish(&mut #declaration, #result);
+    })
 }

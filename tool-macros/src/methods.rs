@@ -1,13 +1,16 @@
 //! Expands `#[tools] impl Type { .. }`, method by method.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{Attribute, Error, ImplItem, Item, ItemImpl, Meta, Result};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Error, ImplItem, Item, ItemImpl, Meta, Result, Token, parse_quote};
 
 use crate::block::Block;
 use crate::expand::{self, Expansion};
 use crate::function::Function;
 use crate::options::{self, Options};
+use crate::parameter::{attributes, is_helper};
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut item = match syn::parse2::<Item>(item.clone()) {
@@ -19,6 +22,7 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         }
         Err(error) => return error.into_compile_error(),
     };
+    item.items = std::mem::take(&mut item.items).into_iter().flat_map(unconditional).collect();
     let (options, parsed) = Options::parse(options, options::BLOCK);
     let error = parsed.and_then(|()| check(&item)).err().map(Error::into_compile_error);
     let group = options.group.map(|group| group.value);
@@ -48,6 +52,37 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         item.items.push(ImplItem::Verbatim(constructors));
     }
     quote!(#error #item #registrations)
+}
+
+/// The compiler resolves a `cfg_attr` on a method only after this macro has run. So a method with one that may give
+/// `#[tool]` becomes two, under opposite `#[cfg]`s: one with its attributes, and one without.
+fn unconditional(member: ImplItem) -> Vec<ImplItem> {
+    let ImplItem::Fn(mut method) = member else { return vec![member] };
+    let found =
+        method.attrs.iter().enumerate().find_map(|(position, attribute)| Some((position, conditional(attribute)?)));
+    let Some((position, (condition, given))) = found else { return vec![ImplItem::Fn(method)] };
+    let mut without = method.clone();
+    without.attrs[position] = parse_quote!(#[cfg(not(#condition))]);
+    if !without.attrs.iter().any(is_ever_tool) {
+        without.sig.inputs.iter_mut().for_each(|input| attributes(input).retain(|attribute| !is_helper(attribute)));
+    }
+    method.attrs.splice(position..=position, [parse_quote!(#[cfg(#condition)])].into_iter().chain(given));
+    [method, without].into_iter().map(ImplItem::Fn).flat_map(unconditional).collect()
+}
+
+/// The condition and the attributes of a `cfg_attr` that may give `#[tool]`.
+fn conditional(attribute: &Attribute) -> Option<(TokenStream, Vec<Attribute>)> {
+    let mut tokens =
+        attribute.meta.require_list().ok().filter(|list| list.path.is_ident("cfg_attr"))?.tokens.clone().into_iter();
+    let is_comma = |token: &TokenTree| matches!(token, TokenTree::Punct(mark) if mark.as_char() == ',');
+    let condition = tokens.by_ref().take_while(|token| !is_comma(token)).collect();
+    let given = Punctuated::<Meta, Token![,]>::parse_terminated.parse2(tokens.collect()).ok()?;
+    let given = Vec::from_iter(given.into_iter().map(|meta| Attribute { meta, ..attribute.clone() }));
+    given.iter().any(is_ever_tool).then_some((condition, given))
+}
+
+fn is_ever_tool(attribute: &Attribute) -> bool {
+    is_tool(attribute) || conditional(attribute).is_some()
 }
 
 fn is_tool(attribute: &Attribute) -> bool {

@@ -4,9 +4,9 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, Expr, ExprLit, Lit, LitStr, Path, Result, Token};
+use syn::{Error, Expr, ExprLit, Lit, LitBool, LitStr, Path, Result, Token};
 
-use crate::tokens::suggest;
+use crate::tokens::{flatten, suggest};
 
 pub(crate) const TOOL: &[&str] = &[
     "concurrency",
@@ -18,9 +18,16 @@ pub(crate) const TOOL: &[&str] = &[
     "approval",
     "check",
     "timeout",
+    "grace_period",
+    "max_result_bytes",
     "blocking",
+    "freeform",
     "name",
+    "title",
     "description",
+    "destructive",
+    "open_world",
+    "output_schema",
     "allow_unknown_fields",
     "crate",
 ];
@@ -50,7 +57,16 @@ pub(crate) struct Options {
     pub(crate) access: Option<Set<Expr>>,
     pub(crate) approval: Option<Set<Expr>>,
     pub(crate) check: Option<Set<Expr>>,
-    pub(crate) timeout: Option<Timeout>,
+    pub(crate) timeout: Option<Set<Time>>,
+    /// The `timeout`, once it is known to depend on the arguments.
+    pub(crate) call_timeout: Option<Set<Expr>>,
+    pub(crate) grace_period: Option<Set<Time>>,
+    pub(crate) max_result_bytes: Option<Set<Expr>>,
+    pub(crate) freeform: Option<Ident>,
+    pub(crate) title: Option<Set<Expr>>,
+    pub(crate) destructive: Option<Set<LitBool>>,
+    pub(crate) open_world: Option<Set<LitBool>>,
+    pub(crate) output_schema: Option<Ident>,
     pub(crate) blocking: Option<Ident>,
     pub(crate) name: Option<LitStr>,
     pub(crate) description: Option<Expr>,
@@ -58,7 +74,7 @@ pub(crate) struct Options {
     pub(crate) krate: Option<Path>,
 }
 
-pub(crate) enum Timeout {
+pub(crate) enum Time {
     Nanoseconds(u64),
     Computed(Box<Expr>),
 }
@@ -99,11 +115,26 @@ impl Options {
             value if as_string(&value).is_some() => syn::parse2::<LitStr>(value.into_token_stream()),
             value => Err(Error::new_spanned(value, format!("`{word}` takes a string literal, as in `{example}`"))),
         };
+        let hint = || match equals.map(|_| input.parse::<Expr>()).transpose()? {
+            None => Ok(Some(Set { word: word.clone(), value: LitBool::new(true, word.span()) })),
+            Some(value) => syn::parse2(flatten(&value).into_iter().collect())
+                .map(|value| Some(Set { word: word.clone(), value }))
+                .map_err(|_| {
+                    Error::new_spanned(
+                        value,
+                        format!("`{word}` is a hint about the whole tool; write it alone, or `{word} = false`"),
+                    )
+                }),
+        };
         match (name.as_str(), equals) {
+            ("destructive", _) => self.destructive = hint()?,
+            ("open_world", _) => self.open_world = hint()?,
+            ("freeform", None) => self.freeform = Some(word),
+            ("output_schema", None) => self.output_schema = Some(word),
             ("blocking", None) => self.blocking = Some(word),
             ("allow_unknown_fields", None) => self.allow_unknown_fields = true,
             ("approval", None) => self.approval = Some(Set { word, value: syn::parse_quote!(true) }),
-            ("blocking" | "allow_unknown_fields", Some(equals)) => {
+            ("blocking" | "allow_unknown_fields" | "freeform" | "output_schema", Some(equals)) => {
                 let value = input.parse::<Expr>().ok();
                 return Err(Error::new_spanned(
                     quote!(#equals #value),
@@ -121,7 +152,10 @@ impl Options {
             ("approval", _) => self.approval = expression()?,
             ("check", _) => self.check = expression()?,
             ("description", _) => self.description = Some(input.parse()?),
-            ("timeout", _) => self.timeout = Some(timeout(input.parse()?)?),
+            ("title", _) => self.title = expression()?,
+            ("timeout", _) => self.timeout = Some(Set { value: time(&word, input.parse()?)?, word }),
+            ("grace_period", _) => self.grace_period = Some(Set { value: time(&word, input.parse()?)?, word }),
+            ("max_result_bytes", _) => self.max_result_bytes = Some(Set { value: bytes(input.parse()?)?, word }),
             _ if input.peek(LitStr) => self.krate = Some(input.parse::<LitStr>()?.parse()?),
             _ => self.krate = Some(input.call(Path::parse_mod_style)?),
         }
@@ -130,9 +164,8 @@ impl Options {
 
     /// The options that are evaluated over a call's arguments.
     pub(crate) fn expressions(&mut self) -> impl Iterator<Item = &mut Set<Expr>> {
-        [&mut self.key, &mut self.path, &mut self.when, &mut self.access, &mut self.approval, &mut self.check]
-            .into_iter()
-            .flatten()
+        let Self { key, path, when, access, approval, check, call_timeout, .. } = self;
+        [key, path, when, access, approval, check, call_timeout].into_iter().flatten()
     }
 }
 
@@ -152,7 +185,9 @@ fn example(option: &str) -> String {
         "group" => "\"store\"",
         "name" => "\"get_weather\"",
         "description" => "\"What the tool does.\"",
-        "timeout" => "\"30s\"",
+        "title" => "\"Weather report\"",
+        "timeout" | "grace_period" => "\"30s\"",
+        "max_result_bytes" => "30_000",
         "when" | "approval" => "limit > 10",
         "access" => "Claim::read(\"fs\").path(&from)",
         "check" => "in_order(start, end)",
@@ -194,20 +229,32 @@ fn group(literal: LitStr) -> Result<LitStr> {
     Err(Error::new(literal.span(), message))
 }
 
-fn timeout(value: Expr) -> Result<Timeout> {
+fn bytes(value: Expr) -> Result<Expr> {
+    let message = match &value {
+        Expr::Lit(ExprLit { lit: Lit::Int(count), .. }) if count.base10_parse::<u128>()? >= 200 => return Ok(value),
+        Expr::Lit(ExprLit { lit: Lit::Int(_), .. }) => "the least cap is 200 bytes, which has room to say what was cut",
+        Expr::Lit(_) => "expected a number of bytes, such as `30_000`",
+        _ => return Ok(value),
+    };
+    Err(Error::new_spanned(value, message))
+}
+
+fn time(word: &Ident, value: Expr) -> Result<Time> {
     let text = match as_string(&value) {
         Some(text) => text,
         None if matches!(value, Expr::Lit(_)) => String::new(),
-        None => return Ok(Timeout::Computed(Box::new(value))),
+        None => return Ok(Time::Computed(Box::new(value))),
     };
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let scale = [("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9)].into_iter().find(|(name, _)| *name == unit);
     match number.trim().parse::<f64>().ok().zip(scale).map(|(number, (_, scale))| (number * scale).round()) {
-        Some(nanoseconds) if nanoseconds >= 1.0 => Ok(Timeout::Nanoseconds(nanoseconds as u64)),
-        Some(_) => {
+        Some(nanoseconds) if nanoseconds >= 1.0 || nanoseconds == 0.0 && word == "grace_period" => {
+            Ok(Time::Nanoseconds(nanoseconds as u64))
+        }
+        Some(_) if word == "timeout" => {
             Err(Error::new_spanned(value, "a timeout must be longer than zero; leave it out to use the session's"))
         }
-        None => Err(Error::new_spanned(
+        _ => Err(Error::new_spanned(
             value,
             "expected a number with a unit, such as \"500ms\", \"30s\", \"5m\" or \"1h\", or a `Duration`",
         )),

@@ -5,14 +5,14 @@ use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::{
-    Attribute, Error, Expr, ExprPath, GenericArgument, LitStr, Pat, PatType, PathArguments, Result, Token, Type,
+    Attribute, Error, Expr, ExprPath, FnArg, GenericArgument, LitStr, Pat, PatType, PathArguments, Result, Token, Type,
 };
 
 use crate::docs;
 use crate::tokens::{flatten, suggest};
 
 /// The attributes that are ours to read, and are taken off the function.
-pub(crate) const HELPERS: [&str; 7] = ["state", "context", "call", "arg", "serde", "schemars", "doc"];
+const HELPERS: [&str; 7] = ["state", "context", "call", "arg", "serde", "schemars", "doc"];
 
 pub(crate) struct Parameter {
     /// Absent for `_`.
@@ -102,6 +102,15 @@ impl Parameter {
 
 pub(crate) fn named<'a>(attributes: &'a [Attribute], names: &'a [&str]) -> impl Iterator<Item = &'a Attribute> {
     attributes.iter().filter(|attribute| names.iter().any(|name| attribute.path().is_ident(name)))
+}
+
+pub(crate) fn is_helper(attribute: &Attribute) -> bool {
+    HELPERS.iter().any(|name| attribute.path().is_ident(name))
+}
+
+pub(crate) fn attributes(input: &mut FnArg) -> &mut Vec<Attribute> {
+    let (FnArg::Typed(PatType { attrs, .. }) | FnArg::Receiver(syn::Receiver { attrs, .. })) = input;
+    attrs
 }
 
 fn hidden(marker: &Attribute, typed: &PatType) -> Result<Role> {
@@ -286,6 +295,10 @@ impl Argument {
         Err(Error::new_spanned(&meta.path, message))
     }
 
+    pub(crate) fn is_optional(&self) -> bool {
+        optional(&self.ty).is_some() || self.passing == Passing::OptionallyBorrowed
+    }
+
     fn check(&self) -> Result<()> {
         if let Some(path) = self.deserialize_with.as_ref().filter(|_| !self.own_schema) {
             let message = "the schema cannot know what this function accepts; add `#[schemars(with = \"String\")]`, naming the type that it reads";
@@ -297,7 +310,7 @@ impl Argument {
                 let message = "a flattened parameter has no key of its own; put defaults and constraints on its fields";
                 return Err(Error::new_spanned(flatten, message));
             }
-            if optional(&self.ty).is_some() || self.passing == Passing::OptionallyBorrowed {
+            if self.is_optional() {
                 let message = "a flattened `Option` would hide mistakes in its fields; flatten the struct, and make its fields optional";
                 return Err(Error::new_spanned(flatten, message));
             }

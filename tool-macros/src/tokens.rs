@@ -1,6 +1,6 @@
 //! Small operations on tokens, spans and words.
 
-use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 
 /// A span that errors show at `user`, while lints know that the code is generated.
@@ -49,6 +49,24 @@ pub(crate) fn mention(tokens: impl ToTokens, name: &Ident) -> Option<Span> {
     let is_member = |n: usize| n > 0 && matches!(&tokens[n - 1], TokenTree::Punct(p) if ".:".contains(p.as_char()));
     let found = |&n: &usize| matches!(&tokens[n], TokenTree::Ident(ident) if ident == name) && !is_member(n);
     (0..tokens.len()).find(found).map(|n| tokens[n].span())
+}
+
+/// Like [`mention`], but not where `name` is a function, a macro, a module or a field that is being set.
+pub(crate) fn variable(tokens: TokenStream, name: &Ident) -> Option<Span> {
+    let tokens = Vec::from_iter(tokens);
+    let is = |n: usize, marks: &str| matches!(tokens.get(n), Some(TokenTree::Punct(p)) if marks.contains(p.as_char()));
+    let is_joint = |n: usize| matches!(&tokens[n], TokenTree::Punct(p) if p.spacing() == Spacing::Joint);
+    let is_member =
+        |n: usize| n > 0 && (is(n - 1, ".") && !(n > 1 && is(n - 2, ".")) || n > 1 && is(n - 1, ":") && is(n - 2, ":"));
+    let is_item = |n: usize| match tokens.get(n + 1) {
+        Some(TokenTree::Group(group)) => group.delimiter() == Delimiter::Parenthesis,
+        _ => is(n + 1, ":") || is(n + 1, "!") && !is_joint(n + 1),
+    };
+    tokens.iter().enumerate().find_map(|(n, token)| match token {
+        TokenTree::Group(group) => variable(group.stream(), name),
+        TokenTree::Ident(ident) if ident == name && !is_member(n) && !is_item(n) => Some(ident.span()),
+        _ => None,
+    })
 }
 
 /// The end of a message about `word`, which is not among `valid`. Each is shown between `quotes`.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde::Deserializer;
@@ -11,10 +11,10 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::Value;
 
 use super::object::{Object, Property};
-use crate::arguments::Defaults;
+use crate::arguments::{Defaults, Schema};
 use crate::order::{Access, Division};
 use crate::session::CallHandle;
-use crate::tool::{Group, Invocation, Parser, Returned, Rule, State, Tool, Type, Verdict, Work};
+use crate::tool::{Group, Invocation, Parser, Returned, Rule, State, Tool, Verdict, Work};
 
 /// The struct of a function's arguments.
 pub trait Arguments: Sized + Send + 'static {
@@ -26,7 +26,7 @@ pub trait Arguments: Sized + Send + 'static {
 
     /// Evaluates the attribute's expressions, and hands the arguments back.
     #[must_use]
-    fn classify(self, _: &State, _: &mut Verdict) -> Self {
+    fn classify(self, _: State<'_>, _: &mut Verdict) -> Self {
         self
     }
 
@@ -42,7 +42,7 @@ pub trait Arguments: Sized + Send + 'static {
 struct Declared<A>(A);
 
 impl<A: Arguments> Invocation for Declared<A> {
-    fn classify(mut self: Box<Self>, state: &State, verdict: &mut Verdict) -> Box<dyn Invocation> {
+    fn classify(mut self: Box<Self>, state: State<'_>, verdict: &mut Verdict) -> Box<dyn Invocation> {
         verdict.defaults = self.0.take_defaults();
         self.0 = self.0.classify(state, verdict);
         self
@@ -70,19 +70,9 @@ impl<'de, A: Arguments> Visitor<'de> for Read<A> {
 
 /// A tool in the making. What is not said stays as for a tool without options.
 pub struct Declaration {
-    name: &'static str,
-    description: String,
-    parse: Arc<Parser>,
-    has_expressions: bool,
-    location: &'static Location<'static>,
+    /// All but its schema.
+    pub(super) tool: Tool,
     pub(super) object: Object,
-    access: Rule<Access>,
-    read_only: bool,
-    group: Option<Group>,
-    approval: Rule<bool>,
-    timeout: Option<Duration>,
-    pub(super) state: Vec<Type>,
-    pub(super) contexts: Vec<Type>,
 }
 
 impl Declaration {
@@ -96,26 +86,16 @@ impl Declaration {
 
     #[track_caller]
     fn erased(name: &'static str, parse: Arc<Parser>, has_expressions: bool) -> Self {
-        Self {
-            name,
-            description: String::new(),
-            parse,
-            has_expressions,
-            location: Location::caller(),
-            object: Object::new(),
-            access: Rule::Fixed(Access::exclusive()),
-            read_only: false,
-            group: None,
-            approval: Rule::Fixed(false),
-            timeout: None,
-            state: Vec::new(),
-            contexts: Vec::new(),
-        }
+        static NO_SCHEMA: LazyLock<Arc<Schema>> =
+            LazyLock::new(|| Arc::new(Schema::of_function(Value::Null, Default::default())));
+        let mut tool = Tool::new(name, "", NO_SCHEMA.clone(), parse, Location::caller());
+        tool.has_expressions = has_expressions;
+        Self { tool, object: Object::new() }
     }
 
     /// Sets the description to these lines.
     pub fn describe(&mut self, lines: &[&str]) {
-        lines.join("\n").trim().clone_into(&mut self.description);
+        self.tool.description = lines.join("\n").trim().into();
     }
 
     /// Adds a parameter. `default` is `Some(None)` for a default that cannot be serialized.
@@ -140,48 +120,43 @@ impl Declaration {
 
     /// Gives every call the same claims.
     pub fn fixed_access(&mut self, access: Access) {
-        self.read_only = access.is_read_only();
-        self.access = Rule::Fixed(access);
+        (self.tool.read_only, self.tool.declares_claims) = (access.is_read_only(), true);
+        self.tool.access = Rule::Fixed(access);
     }
 
     /// Leaves the claims to [`Arguments::classify`].
     pub fn classified_access(&mut self, read_only: bool) {
-        self.read_only = read_only;
-        self.access = Rule::Declared;
+        (self.tool.read_only, self.tool.declares_claims) = (read_only, true);
+        self.tool.access = Rule::Declared;
     }
 
     /// Names the group, and the option that divides it.
     pub fn group(&mut self, name: &'static str, divided_by: Option<&'static str>) {
-        self.group = Some(Group {
-            name,
-            division: divided_by.map(|word| if word == "key" { Division::Key } else { Division::Path }),
-        });
+        let division = divided_by.map(|word| if word == "key" { Division::Key } else { Division::Path });
+        self.tool.group = Some(Group { name: name.into(), division });
     }
 
     /// Leaves approval to [`Arguments::classify`].
     pub fn classified_approval(&mut self) {
-        self.approval = Rule::Declared;
+        self.tool.approval = Rule::Declared;
     }
 
-    /// Sets the timeout.
-    pub fn timeout(&mut self, timeout: Duration) {
-        self.timeout = Some(timeout);
+    /// Leaves the timeout to [`Arguments::classify`].
+    pub fn classified_timeout(&mut self) {
+        self.tool.timeout = Rule::Declared;
     }
 
     /// Returns the tool.
-    pub fn finish(self) -> Tool {
+    pub fn finish(mut self) -> Tool {
         let (schema, defect) = self.object.finish();
-        let mut tool = Tool::new(self.name, &self.description, schema, self.parse, self.location);
-        (tool.access, tool.read_only, tool.group) = (self.access, self.read_only, self.group);
-        (tool.approval, tool.timeout, tool.defect) = (self.approval, self.timeout, defect);
-        (tool.state, tool.contexts, tool.has_expressions) = (self.state, self.contexts, self.has_expressions);
-        tool
+        (self.tool.schema, self.tool.defect) = (Arc::new(schema), defect);
+        self.tool
     }
 }
 
 impl fmt::Debug for Declaration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Declaration").field(&self.name).finish()
+        f.debug_tuple("Declaration").field(&self.tool.name()).finish()
     }
 }
 
@@ -200,4 +175,26 @@ pub fn blocking(work: impl FnOnce() -> Returned + Send + 'static) -> Work {
 /// The value of a `check` expression.
 pub fn checked<E: Display>(result: Result<(), E>) -> Result<(), String> {
     result.map_err(|error| error.to_string())
+}
+
+/// What a `timeout` expression over the arguments may be.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a timeout",
+    label = "needs a `Duration`, or an `Option` of one",
+    note = "write `Duration::from_secs(seconds)`, or `seconds.map(Duration::from_secs)` for an optional parameter"
+)]
+pub trait Timeout {
+    fn timeout(self) -> Option<Duration>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Option<Duration>>> Timeout for T {
+    fn timeout(self) -> Option<Duration> {
+        self.into()
+    }
+}
+
+/// The value of such an expression.
+pub fn timeout(value: impl Timeout) -> Option<Duration> {
+    value.timeout()
 }

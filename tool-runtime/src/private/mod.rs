@@ -20,9 +20,9 @@ pub use serde::de::{Deserialize, Deserializer, MapAccess};
 pub use crate::arguments::Defaults;
 pub use crate::registry::Registration;
 pub use crate::tool::{State, Verdict, Work};
-pub use declaration::{Arguments, Declaration, blocking, checked, future};
+pub use declaration::{Arguments, Declaration, blocking, checked, future, timeout};
 pub use object::{Given, Property};
 pub use parameter::{
-    CallParameter, ContextParameter, Lend, Parameter, Rest, StateParameter, lend, next_key, required, skip,
+    CallParameter, ContextParameter, Lend, Parameter, Rest, StateParameter, freeform, lend, next_key, required, skip,
 };
-pub use returns::{Probe, probe};
+pub use returns::{Probe, never, probe, probe_result};

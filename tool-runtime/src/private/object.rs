@@ -57,6 +57,14 @@ fn generator() -> SchemaGenerator {
     SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator()
 }
 
+/// The schema of what `T` serializes as.
+pub(super) fn serialized<T: JsonSchema>() -> Value {
+    let settings = generator().settings().clone().for_serialize().with(|settings| settings.meta_schema = None);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    tidy(&mut schema);
+    schema
+}
+
 /// The schema of `T`, made anew.
 pub(super) fn source<T: JsonSchema>() -> Value {
     generator().into_root_schema_for::<T>().to_value()

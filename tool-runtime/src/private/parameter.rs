@@ -116,6 +116,20 @@ pub fn required<T, E: Error>(value: Option<T>, name: &'static str) -> Result<T, 
     value.ok_or_else(|| E::missing_field(name))
 }
 
+/// The parameter of a freeform tool.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the text of a freeform tool",
+    label = "take a `&str` or a `String`",
+    note = "a type of your own needs `AsRef<str>`, or `#[schemars(with = \"String\")]` on the parameter"
+)]
+pub trait Text {}
+
+#[diagnostic::do_not_recommend]
+impl<T: AsRef<str>> Text for T {}
+
+/// Compiles only for such a parameter.
+pub fn freeform<T: Text>() {}
+
 /// What a `&Self` parameter is parsed as.
 #[diagnostic::on_unimplemented(
     message = "`&{Self}` cannot be a tool's parameter",
@@ -159,7 +173,7 @@ pub trait StateParameter {
     /// Makes the tool ask for it.
     fn declare(declaration: &mut Declaration);
     /// Borrows it.
-    fn get(state: &State) -> &Self;
+    fn get(state: State<'_>) -> &Self;
     /// Borrows it for a running call.
     fn of(call: &CallHandle) -> &Self {
         Self::get(call.state())
@@ -169,11 +183,11 @@ pub trait StateParameter {
 #[diagnostic::do_not_recommend]
 impl<T: ?Sized + Send + Sync + 'static> StateParameter for T {
     fn declare(declaration: &mut Declaration) {
-        declaration.state.push(Type::of::<T>());
+        declaration.tool.state.push(Type::of::<T>());
     }
 
     #[inline]
-    fn get(state: &State) -> &Self {
+    fn get(state: State<'_>) -> &Self {
         state.get::<T>().expect("the session was built with its tools' state")
     }
 }
@@ -193,7 +207,7 @@ pub trait ContextParameter {
 #[diagnostic::do_not_recommend]
 impl<T: Clone + Send + Sync + 'static> ContextParameter for Snapshot<T> {
     fn declare(declaration: &mut Declaration) {
-        declaration.contexts.push(Type::of::<T>());
+        declaration.tool.contexts.push(Type::of::<T>());
     }
 
     fn of(call: &CallHandle) -> Self {

@@ -9,12 +9,16 @@ use std::error::Error;
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::Declaration;
+use super::object::serialized;
 use crate::call::{Output, error_text};
-use crate::tool::Returned;
+use crate::tool::{Results, Returned};
 
 /// Stands for the type `T` in a method call.
 #[derive(Debug)]
@@ -23,6 +27,16 @@ pub struct Probe<T, const LEVEL: u8>(PhantomData<fn() -> T>);
 /// The first level for the type of a value.
 #[inline]
 pub fn probe<T>(_: &T) -> Probe<T, 0> {
+    Probe(PhantomData)
+}
+
+/// Stands for a value in code that is there for its types alone, and never runs.
+pub fn never<T>() -> T {
+    unreachable!("nothing calls or polls this code")
+}
+
+/// The first level for the type of a value that does not exist.
+pub fn probe_result<T>(_: &Option<T>) -> Probe<T, 0> {
     Probe(PhantomData)
 }
 
@@ -63,6 +77,23 @@ pub trait Json {
 impl<T: Serialize> Json for T {
     fn json(&self) -> serde_json::Result<String> {
         serde_json::to_string(self)
+    }
+}
+
+/// What has a schema to publish.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no schema to publish",
+    label = "`output_schema` needs `JsonSchema`",
+    note = "add `#[derive(schemars::JsonSchema)]` to `{Self}`, or remove `output_schema`"
+)]
+pub trait Published {
+    fn schema() -> Value;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: JsonSchema> Published for T {
+    fn schema() -> Value {
+        serialized::<T>()
     }
 }
 
@@ -111,6 +142,10 @@ impl<T: AsRef<str>> Probe<T, 2> {
     pub fn output(&self, value: T) -> Returned {
         Ok(value.as_ref().into())
     }
+
+    pub fn publish(&self, declaration: &mut Declaration, _: Option<T>) {
+        declaration.tool.about.results = Some(Arc::new(Results::new(json!({ "type": "string" }), true)));
+    }
 }
 
 impl<E: Error> Probe<E, 1> {
@@ -142,6 +177,10 @@ impl<T> Probe<T, 3> {
     pub fn output<J: Json>(&self, value: J) -> Returned {
         let failure = |error| format!("the tool ran, but its result cannot be written as JSON: {error}").into();
         value.json().map(Output::from).map_err(failure)
+    }
+
+    pub fn publish<P: Published>(&self, declaration: &mut Declaration, _: Option<P>) {
+        declaration.tool.about.results = Some(Arc::new(Results::new(P::schema(), false)));
     }
 
     pub fn error<M: Message>(&self, error: M) -> Returned {
