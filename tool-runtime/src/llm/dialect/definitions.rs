@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use jsonschema::draft202012::meta::is_valid;
 use serde_json::Value;
 
 use super::{Keywords, describe};
@@ -26,6 +27,7 @@ const DROPPED: [&str; 10] = [
 
 struct Definitions<'a> {
     root: &'a Value,
+    is_of_older_draft: bool,
     /// By `$id`, and by `#` and an anchor.
     named: HashMap<String, &'a Value>,
     /// The name that each target has got, by its address.
@@ -36,9 +38,11 @@ struct Definitions<'a> {
 }
 
 pub(super) fn gather(schema: &Value) -> Keywords {
-    let mut schema = schema.clone();
+    let given = schema;
+    let mut schema = given.clone();
     tolerate(&mut schema);
-    let mut definitions = Definitions::new(&schema);
+    let names_a_draft = given.get("$schema").or(schema.get("$schema")).is_some();
+    let mut definitions = Definitions::new(&schema, names_a_draft && !is_valid(&schema));
     let mut root = definitions.rewrite(&definitions.unwrapped());
     let mut all = Keywords::new();
     while let Some((name, target)) = definitions.pending.pop() {
@@ -49,7 +53,7 @@ pub(super) fn gather(schema: &Value) -> Keywords {
 }
 
 impl<'a> Definitions<'a> {
-    fn new(root: &'a Value) -> Self {
+    fn new(root: &'a Value, is_of_older_draft: bool) -> Self {
         let (mut named, mut pending) = (HashMap::new(), vec![root]);
         while let Some(schema) = pending.pop() {
             for (keyword, prefix) in [("$id", ""), ("id", ""), ("$anchor", "#"), ("$dynamicAnchor", "#")] {
@@ -58,7 +62,7 @@ impl<'a> Definitions<'a> {
             }
             pending.extend(children(schema).map(|(_, child)| child));
         }
-        Self { root, named, names: HashMap::new(), taken: HashSet::new(), pending: Vec::new() }
+        Self { root, is_of_older_draft, named, names: HashMap::new(), taken: HashSet::new(), pending: Vec::new() }
     }
 
     fn target(&self, reference: &str) -> Option<&'a Value> {
@@ -102,7 +106,7 @@ impl<'a> Definitions<'a> {
             });
             schema.extend(name.map(|name| ("$ref".to_owned(), format!("#/$defs/{name}").into())));
             modernize(schema);
-            if self.root.get("$schema").is_some() {
+            if self.is_of_older_draft {
                 drop_malformed(schema);
             }
         });
@@ -150,13 +154,13 @@ fn drop_malformed(schema: &mut Keywords) {
         let mut within = VecDeque::new();
         subschemas(&mut alone, |_, inner| within.extend(inner.as_object_mut().map(std::mem::take)));
         let mut alone = Value::from(alone);
-        let is_valid = jsonschema::draft202012::meta::is_valid(&alone);
+        let is_kept = is_valid(&alone);
         if let Value::Object(alone) = &mut alone {
             subschemas(alone, |_, inner| {
                 inner.as_object_mut().into_iter().for_each(|own| *own = within.pop_front().unwrap_or_default());
             });
         }
         *value = alone[keyword].take();
-        is_valid
+        is_kept
     });
 }
