@@ -185,7 +185,7 @@ async fn hidden_parameters_stay_out_of_the_schema_and_other_attributes_keep_work
 }
 
 #[test]
-fn a_flattened_union_is_refused_when_the_registry_is_built() {
+fn a_flattened_untagged_enum_is_refused_when_the_registry_is_built() {
     let error = Registry::builder().module("macros::registry::union").build().unwrap_err().to_string();
     assert!(
         error.starts_with("the tool `apply` cannot be used") && error.ends_with("remove `#[serde(flatten)]` from `op`"),

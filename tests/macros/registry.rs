@@ -19,16 +19,16 @@ module!(two: a(group = "fs", path = "x"));
 
 mod union {
     #[derive(serde::Deserialize, schemars::JsonSchema)]
-    #[serde(tag = "op")]
+    #[serde(untagged)]
     enum Op {
-        Get,
-        Clear,
+        Get { key: String },
+        Clear {},
     }
 
     /// Take a union as the whole of the arguments.
     #[tool_runtime::tool]
     async fn apply(#[serde(flatten)] op: Op) -> bool {
-        matches!(op, Op::Get)
+        matches!(op, Op::Get { key } if key.is_empty())
     }
 }
 

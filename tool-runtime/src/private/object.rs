@@ -1,6 +1,7 @@
 //! The schema of a function's parameters.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
@@ -77,6 +78,8 @@ pub(super) struct Object {
     required: Vec<String>,
     /// The schema of the other keys, from a flattened map.
     others: Option<Value>,
+    /// The variants of each flattened enum.
+    unions: Vec<Value>,
     pub(super) open: bool,
     defect: Option<String>,
 }
@@ -89,6 +92,7 @@ impl Object {
             declared: Declared::default(),
             required: Vec::new(),
             others: None,
+            unions: Vec::new(),
             open: false,
             defect: None,
         }
@@ -110,23 +114,31 @@ impl Object {
     }
 
     fn insert(&mut self, name: &str, schema: Value, required: bool) {
-        if self.properties.insert(name.to_owned(), schema).is_some() {
+        self.properties.insert(name.to_owned(), schema);
+        self.name(name);
+        self.required.extend(required.then(|| name.to_owned()));
+    }
+
+    fn name(&mut self, name: &str) {
+        if self.declared.parameters.iter().any(|other| other == name) {
             self.defect =
                 Some(format!("it has two arguments named `{name}`; rename one with `#[serde(rename = \"..\")]`"));
         }
         self.declared.parameters.push(name.to_owned());
-        self.required.extend(required.then(|| name.to_owned()));
     }
 
     pub(super) fn flatten(&mut self, name: &str, property: Property) {
         let schema = property.schema;
-        let plain = ["type", "title", "description", "properties", "required", "additionalProperties"];
-        let is_plain = |keywords: &Map<_, _>| keywords.keys().all(|keyword: &String| plain.contains(&keyword.as_str()));
-        if schema["type"] != "object" || !schema.as_object().is_some_and(is_plain) {
-            // serde would read a flattened `Option` with one wrong field as `None`.
+        let known = ["type", "title", "description", "properties", "required", "additionalProperties", "oneOf"];
+        let is_known = |keywords: &Map<_, _>| keywords.keys().all(|keyword: &String| known.contains(&keyword.as_str()));
+        let variants = schema["oneOf"].as_array();
+        let objects = variants.map_or(std::slice::from_ref(&schema), Vec::as_slice);
+        if objects.iter().any(|object| object["type"] != "object") || !schema.as_object().is_some_and(is_known) {
+            // serde would read a flattened `Option` with one wrong field as `None`, and an untagged enum as
+            // whichever variant fits first.
             self.defect = Some(format!(
-                "only a struct or a map with string keys can be flattened, because providers refuse a union at the \
-                 root of a schema; remove `#[serde(flatten)]` from `{name}`"
+                "only a struct, a map with string keys or an enum with `#[serde(tag = \"..\")]` can be flattened; \
+                 remove `#[serde(flatten)]` from `{name}`"
             ));
         }
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
@@ -141,6 +153,28 @@ impl Object {
         }
         self.others =
             schema.get("additionalProperties").filter(|others| **others != false).cloned().or(self.others.take());
+        variants.into_iter().for_each(|variants| self.add_union(variants.clone()));
+        if self.others.is_some() && !self.unions.is_empty() {
+            self.defect = Some("a flattened map would also get the fields of a flattened enum; keep one".to_owned());
+        }
+    }
+
+    /// The tag becomes a parameter, so that a mistake in it is told as one. Each variant has its other fields.
+    fn add_union(&mut self, mut variants: Vec<Value>) {
+        let fields = variants.iter().filter_map(|variant| variant["properties"].as_object()).flat_map(Map::keys);
+        let mut seen = HashSet::new();
+        for field in Vec::from_iter(fields.filter(|&field| seen.insert(field)).cloned()) {
+            let tag = |variant: &Value| variant["properties"][&field]["const"].as_str().map(Value::from);
+            match variants.iter().map(tag).collect::<Option<Value>>() {
+                Some(tags) => self.insert(&field, json!({ "type": "string", "enum": tags }), true),
+                None => self.name(&field),
+            }
+        }
+        // The other parameters stand beside a variant's fields.
+        for variant in variants.iter_mut().filter_map(Value::as_object_mut) {
+            variant.retain(|keyword, value| keyword != "additionalProperties" || *value != false);
+        }
+        self.unions.push(json!({ "oneOf": variants }));
     }
 
     pub(super) fn finish(mut self) -> (Schema, Option<String>) {
@@ -149,7 +183,12 @@ impl Object {
             root["required"] = self.required.into();
         }
         if let Some(others) = self.others.or((!self.open).then_some(false.into())) {
-            root["additionalProperties"] = others;
+            root[if self.unions.is_empty() { "additionalProperties" } else { "unevaluatedProperties" }] = others;
+        }
+        match &mut self.unions[..] {
+            [] => {}
+            [only] => root["oneOf"] = only["oneOf"].take(),
+            _ => root["allOf"] = self.unions.into(),
         }
         let definitions = self.generator.take_definitions(false);
         if !definitions.is_empty() {

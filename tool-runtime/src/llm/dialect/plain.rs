@@ -11,9 +11,13 @@ use crate::tool::Tool;
 /// What providers refuse at the root of a schema.
 const NOT_AT_ROOT: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else"];
 
-/// The schema with all its meaning.
+/// A given schema with all its meaning. Clients pass a union at the root on to providers, who refuse it, so a
+/// declared tool's is told in words.
 #[cfg(feature = "mcp")]
 pub(crate) fn mcp(tool: &Tool) -> Keywords {
+    if tool.schema.declared().is_some() && !tool.schema.has_fixed_parameters() {
+        return plain(tool);
+    }
     expected_form(tool.schema().as_object().cloned().unwrap_or_default())
 }
 
@@ -76,9 +80,11 @@ fn show_branches(root: &mut Keywords) {
     for (name, schema) in branches {
         match shown.get_mut(&name) {
             Some(known) if *known == schema => {}
+            Some(known)
+                if known["enum"].as_array().zip(schema.get("const")).is_some_and(|(all, one)| all.contains(one)) => {}
             Some(known) => {
                 match known.as_object_mut().filter(|known| known.len() == 1).and_then(|known| known.get_mut("anyOf")) {
-                    Some(Value::Array(alternatives)) => alternatives.push(schema),
+                    Some(Value::Array(all)) => all.extend((!all.contains(&schema)).then_some(schema)),
                     _ => *known = json!({ "anyOf": [known, schema] }),
                 }
             }
