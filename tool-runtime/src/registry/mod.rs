@@ -1,7 +1,10 @@
 //! The set of tools that a model is offered.
 
+mod search;
+mod words;
+
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashMapExt};
 use smol_str::SmolStr;
@@ -11,6 +14,7 @@ use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
 use crate::order::Division;
 use crate::tool::{Group, Tool};
+use search::Index;
 
 /// What `#[tool]` submits to `inventory`.
 #[derive(Debug)]
@@ -49,6 +53,7 @@ struct Inner {
     names: HashMap<SmolStr, Named>,
     /// How each group is declared to be divided, and the position of a tool that says so.
     divisions: HashMap<SmolStr, (Division, usize)>,
+    index: OnceLock<Index>,
 }
 
 /// The tool that a name means.
@@ -93,11 +98,11 @@ impl Registry {
     fn new(mut tools: Vec<Tool>) -> Result<Self, BuildError> {
         tools.sort_by(|a, b| (a.name(), a.location).cmp(&(b.name(), b.location)));
         tools.iter().try_for_each(Tool::validate)?;
-        Self::index(tools)
+        Self::of_sorted(tools)
     }
 
     /// `tools` are sorted, and each is valid.
-    fn index(tools: Vec<Tool>) -> Result<Self, BuildError> {
+    fn of_sorted(tools: Vec<Tool>) -> Result<Self, BuildError> {
         if tools.is_empty() {
             return Err(BuildError::EmptyRegistry);
         }
@@ -120,7 +125,7 @@ impl Registry {
                 }
             }
         }
-        Ok(Self(Arc::new(Inner { tools, names, divisions })))
+        Ok(Self(Arc::new(Inner { tools, names, divisions, index: OnceLock::new() })))
     }
 
     /// The tool with this name, or with this alias if providers forbid its name.
@@ -133,13 +138,37 @@ impl Registry {
         self.0.tools.iter()
     }
 
+    /// Up to `limit` tools that fit `query`, best first.
+    ///
+    /// It compares words with those of each tool's name, description and parameters, in any script. Case, accents
+    /// and endings do not matter, but a synonym is no match. A tool that is asked for by its whole name comes first.
+    /// The first search builds an index, which clones share.
+    ///
+    /// ```standalone_crate
+    /// # use tool_runtime::{Registry, tool};
+    /// /// Pay money back to a customer.
+    /// #[tool]
+    /// async fn refund_payment(order: u64) {}
+    ///
+    /// assert_eq!(Registry::collect()?.search("refunds for an order", 5)[0].name(), "refund_payment");
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
+    pub fn search(&self, query: impl AsRef<str>, limit: usize) -> Vec<&Tool> {
+        let (query, index) = (query.as_ref().trim(), self.0.index.get_or_init(|| Index::new(&self.0.tools)));
+        // A plain word in a sentence is not meant as a name.
+        let names =
+            query.split([' ', ',', '\n', '`', '"']).filter(|word| word.contains(['_', '-', '.'])).chain([query]);
+        let named = names.filter_map(|name| self.find(name)).map(|named| named.position);
+        index.search(query, named, limit).into_iter().map(|position| self.at(position)).collect()
+    }
+
     /// A registry of the tools that `keep` accepts, for a sub-agent or a mode.
     ///
     /// # Errors
     ///
     /// If it accepts none.
     pub fn filter(&self, mut keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
-        Self::index(self.iter().filter(|tool| keep(tool)).cloned().collect())
+        Self::of_sorted(self.iter().filter(|tool| keep(tool)).cloned().collect())
     }
 
     /// A registry of the named tools.
