@@ -11,6 +11,7 @@ use tracing::{Instrument, Span};
 
 use super::model::DynModel;
 use super::outlet::Outlet;
+use super::search::Search;
 use super::{Conversation, Delta, Error, Message, Model, Request, Response, StopReason, ToolChoice, Usage};
 use crate::call::Withheld;
 use crate::error::BuildError;
@@ -26,7 +27,9 @@ use crate::tool::Tool;
 pub struct Agent {
     model: Box<dyn DynModel>,
     session: Session,
+    /// The tools that may be offered. All are the session's.
     registry: Registry,
+    search: Option<Search>,
     conversation: Conversation,
     system: Option<String>,
     tool_choice: ToolChoice,
@@ -57,6 +60,7 @@ impl Agent {
         Self {
             model: Box::new(model),
             registry: session.registry().clone(),
+            search: None,
             session,
             conversation: Conversation::new(),
             system: None,
@@ -78,14 +82,30 @@ impl Agent {
         Self { system: Some(prompt.into()), ..self }
     }
 
-    /// Offers only those of the session's tools that `keep` accepts, for a sub-agent or a mode. A
+    /// Offers only those of the session's tools that `keep` accepts, in place of any earlier choice. A
     /// call to another is an unknown tool.
+    ///
+    /// The child sessions of its calls still have all the tools. To confine those too, give the agent a
+    /// [view](Session::with_registry).
     ///
     /// # Errors
     ///
     /// If it accepts none.
     pub fn offer(self, keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
         Ok(Self { registry: self.session.registry().filter(keep)?, ..self })
+    }
+
+    /// Starts with the tools that `keep` accepts, and one named `search_tools` with which the model
+    /// [finds](Registry::search) the others that the agent may offer.
+    ///
+    /// What it finds is offered from the next request on, for as long as the conversation shows it and it is among
+    /// the 64 that were found or used last. Each change of the tools misses a provider's cache once.
+    ///
+    /// # Errors
+    ///
+    /// If a tool has that name already.
+    pub fn tool_search(self, keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
+        Ok(Self { search: Some(Search::new(&self.registry, keep)?), ..self })
     }
 
     /// Sets whether the model must call a tool. A forced call is asked for in the first request
@@ -249,7 +269,12 @@ impl Agent {
 
     /// Gets the next message, with all its calls in a streaming turn.
     async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
-        let mut request = Request::new(&self.conversation, &self.registry);
+        let offered = match &self.search {
+            Some(search) => search.offer(&self.registry, &self.conversation, &self.tool_choice),
+            None => Ok(self.registry.clone()),
+        };
+        let view = self.session.offering(offered.map_err(|error| Error::invalid_request(error.to_string()))?);
+        let mut request = Request::new(&self.conversation, view.registry());
         request.system = self.system.as_deref();
         request.parallel_tool_calls = self.parallel_tool_calls;
         request.max_calls = self.max_calls;
@@ -259,7 +284,6 @@ impl Agent {
             request.tool_choice = self.tool_choice.clone();
         }
 
-        let view = self.session.offering(self.registry.clone());
         let open = || view.streaming_turn().under(span);
         let (mut turn, mut outlet) = (open(), Outlet::new(&request));
         let mut take = |mut delta| {

@@ -43,6 +43,7 @@ mod remedies;
 mod response;
 mod saved;
 mod scripted;
+mod search;
 mod wire;
 
 pub use agent::{Agent, Reply};
