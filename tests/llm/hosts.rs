@@ -38,6 +38,7 @@ fn a_refusal_that_a_setting_would_cure_names_it() {
         ("The `reasoning_content` in the thinking mode must be passed back to the API.", "`Quirk::ReasoningContent`"),
         ("Extra inputs are not permitted: max_completion_tokens", "`Quirk::MaxTokens`"),
         ("unknown variant `image_url`, expected `text`", "`Client::max_images`"),
+        ("tools[0].type: unknown variant `custom`, expected `function`", "`Quirk::NoCustomTools`"),
         ("tools.0.custom.strict: Extra inputs are not permitted", "`Client::strict(false)`"),
     ];
     for (message, setting) in cases {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::wire::{self, Codec, History};
-use super::{Decoder, Error, Request, ToolChoice};
+use super::{Conversation, Decoder, Error, Request, ToolChoice};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::registry::Registry;
@@ -63,7 +63,8 @@ impl Format {
     ///
     /// What the provider's dialect of JSON Schema cannot say moves into a description, and is
     /// still enforced. A name that providers forbid, of a tool or of a parameter, becomes an alias,
-    /// which sessions accept.
+    /// which sessions accept. A [freeform](crate::Tool::is_freeform) tool is a custom tool in OpenAI's formats,
+    /// and a function of one string in the others.
     ///
     /// A `Value` has an order of its own, so the parameters are sorted unless serde_json has
     /// `preserve_order`. [`Format::body_bytes`] keeps theirs.
@@ -72,7 +73,7 @@ impl Format {
     ///
     /// If the format cannot offer the tools at all. These four can offer any tool, but Gemini at most 512.
     pub fn tools(self, registry: &Registry) -> Result<Value, Error> {
-        value(&(self.codec().tools)(registry, false)?)
+        value(&(self.codec().tools)(&Request::new(&Conversation::new(), registry))?)
     }
 
     /// Like [`Format::tools`], but asks the provider to hold the model to each schema.
@@ -85,7 +86,7 @@ impl Format {
     ///
     /// As for [`Format::tools`].
     pub fn strict_tools(self, registry: &Registry) -> Result<Value, Error> {
-        value(&(self.codec().tools)(registry, true)?)
+        value(&(self.codec().tools)(&Request { strict: true, ..Request::new(&Conversation::new(), registry) })?)
     }
 
     /// What follows the base URL, such as `/chat/completions`.
@@ -124,7 +125,7 @@ impl Format {
                 || Error::invalid_request(format!("the forced tool `{}` is not on offer", name.escape_debug()));
             *name = alias(request.registry.get(&name).ok_or_else(unknown)?.name()).into_owned();
         }
-        let mut tools = (self.codec().tools)(request.registry, request.strict)?;
+        let mut tools = (self.codec().tools)(&request)?;
         if request.registry.iter().len() == 0 {
             if request.tool_choice == ToolChoice::Required {
                 return Err(Error::invalid_request("a call is required, but no tools are on offer"));

@@ -25,4 +25,7 @@ pub enum Quirk {
     DropStaleThinking,
     /// No reasoning, signature or other part that is a provider's own goes back.
     NoReasoning,
+    /// Chat and Responses: a [freeform](crate::Tool::is_freeform) tool goes out as a function of one string. Few
+    /// servers but OpenAI's own have custom tools.
+    NoCustomTools,
 }

@@ -17,7 +17,7 @@ const fn hint(signs: &'static [&'static [&'static str]], hint: &'static str) -> 
 }
 
 /// The earliest that fits is taken.
-static REMEDIES: [Remedy; 13] = [
+static REMEDIES: [Remedy; 14] = [
     Remedy {
         signs: &[&["bound to a different conversation"]],
         hint: "set `Quirk::DropStaleThinking`, or else `Quirk::NoReasoning`",
@@ -41,6 +41,10 @@ static REMEDIES: [Remedy; 13] = [
         "set `Quirk::ReasoningContent` if the server needs that field, or `Quirk::NoReasoning` if it refuses it",
     ),
     hint(
+        &[&["custom tool"], &["'custom'"], &["`custom`"], &["tool type"], &["tools", "type", "function", "should be"]],
+        "if the server has no custom tools, set `Quirk::NoCustomTools`",
+    ),
+    hint(
         &[&["tool_choice"], &["forc", "tool"]],
         "if this model cannot be forced to call, use `ToolChoice::Auto` and ask for the call in the prompt",
     ),
@@ -53,7 +57,7 @@ static REMEDIES: [Remedy; 13] = [
     hint(&[&["tool call id", "9"]], "set `Quirk::ShortIds`"),
     hint(
         &[&["tools", "too long"], &["tools", "maximum"], &["too many tools"]],
-        "offer fewer tools, with `Agent::offer` or `Registry::filter`",
+        "offer fewer tools, with `Agent::offer`, `Agent::tool_search` or `Registry::filter`",
     ),
     hint(&[&["multimodal function response"]], "set `Quirk::ImagesAfterResults`"),
     hint(&[&["image"]], "if the model takes fewer images, or none, set `Client::max_images`"),

@@ -218,7 +218,9 @@ impl Draft {
                 && other.withheld.is_none()
         };
         let is_repeated = self.calls.iter().take_while(|&&earlier| earlier < position).any(is_original);
-        let mut arguments = piece.arguments.text().to_owned();
+        // The text of a freeform call that must not run stays open, as any other's broken JSON does.
+        let mut arguments =
+            piece.withheld.map_or_else(|| piece.arguments.finished(), |_| piece.arguments.text().to_owned());
         let has_half = self.has_halves && !surrogates::join(&mut arguments);
         let withheld =
             piece.withheld.or(has_half.then_some(Withheld::Damaged)).or(is_repeated.then_some(Withheld::Repeated));

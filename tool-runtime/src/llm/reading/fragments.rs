@@ -17,6 +17,16 @@ pub(in crate::llm) struct Arguments {
     are_deltas: bool,
     /// `text` came in one piece, from an event that states all of it.
     is_copy: bool,
+    /// They are the text of a freeform call, so `text` is [`OPENING`] and then a string without its end.
+    is_open_text: bool,
+}
+
+const OPENING: &str = r#"{"input":""#;
+
+/// `text` as it stands within the quotes of a JSON string.
+fn escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// Whether `text` is one of the ways to send no arguments, which proves nothing about another event.
@@ -30,6 +40,9 @@ fn is_json(text: &str) -> bool {
 
 impl Arguments {
     pub(in crate::llm) fn push(&mut self, fragment: &str) {
+        if self.is_open_text {
+            return self.push_text(fragment);
+        }
         if fragment.is_empty() || self.is_copy && self.is_balanced() {
             return;
         }
@@ -42,6 +55,30 @@ impl Arguments {
         self.last = fragment.trim_ascii_end().bytes().next_back().or(self.last);
         (self.latest, self.is_copy) = (self.text.len(), false);
         self.text += fragment;
+    }
+
+    /// Adds to the text of a freeform call. Nothing in a text shows where it ends, so it is never balanced.
+    pub(in crate::llm) fn push_text(&mut self, fragment: &str) {
+        if self.text.is_empty() {
+            *self = Self { text: OPENING.to_owned(), is_open_text: true, ..Self::default() };
+        }
+        if self.is_open_text {
+            self.text += &escaped(fragment);
+        }
+    }
+
+    pub(in crate::llm) fn is_open_text(&self) -> bool {
+        self.is_open_text
+    }
+
+    /// Whether `fragment` has all of a freeform call's text so far.
+    pub(in crate::llm) fn is_start_of(&self, fragment: &str) -> bool {
+        self.text.strip_prefix(OPENING).is_some_and(|text| escaped(fragment).starts_with(text))
+    }
+
+    /// The JSON, once the call is known to be whole.
+    pub(super) fn finished(&self) -> String {
+        [self.text.as_str(), if self.is_open_text { r#""}"# } else { "" }].concat()
     }
 
     /// Replaces the fragments with a whole `copy`. Returns whether that agrees with the copies before it.
@@ -77,7 +114,7 @@ impl Arguments {
     }
 
     pub(in crate::llm) fn is_empty(&self) -> bool {
-        is_empty(&self.text)
+        is_empty(&self.text) || self.is_open_text && self.text == OPENING
     }
 
     pub(in crate::llm) fn is_copy(&self) -> bool {

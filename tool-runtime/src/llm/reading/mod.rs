@@ -15,4 +15,4 @@ pub use decoder::Decoder;
 pub(super) use draft::{Draft, Reader};
 pub(super) use event::{Route, restore, take_arguments, take_text};
 pub(super) use generation::Generation;
-pub(super) use piece::Kind;
+pub(super) use piece::{Kind, Piece};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fragments::Arguments;
-use crate::call::Withheld;
+use crate::call::{Call, Withheld};
 use crate::llm::response::Wire;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +50,16 @@ impl Piece {
         if !name.is_empty() {
             name.clone_into(&mut self.name);
         }
+    }
+
+    /// Like [`Self::state`], for a freeform call.
+    pub(in crate::llm) fn state_text(&mut self, id: &str, name: &str, text: &str) {
+        self.arguments.push_text("");
+        self.state(
+            id,
+            name,
+            if text.is_empty() { String::new() } else { Call::freeform("", "", text).arguments }.as_str(),
+        );
     }
 
     /// The earliest reason stands.

@@ -1,13 +1,14 @@
 //! A conversation as one provider is to see it, in terms that all formats share.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::images::{Room, Shown};
 use crate::alias::{alias, is_portable};
-use crate::call::{Call, Outcome, Status};
+use crate::call::{Call, INPUT, Outcome, Status};
 use crate::json::Json;
 use crate::llm::response::{Part, Wire};
 use crate::llm::{Format, Message, Quirk, Request, Role, StopReason, ids};
@@ -46,6 +47,15 @@ pub(super) struct Exchange<'a> {
 impl Exchange<'_> {
     pub(super) fn raw_arguments(&self) -> Json {
         RawValue::from_string(self.arguments.to_owned()).map_or_else(|_| json!({}).into(), Json::Raw)
+    }
+
+    /// The text of a freeform call. Arguments that are not just that stand as they are.
+    pub(super) fn text(&self) -> String {
+        let members = serde_json::from_str::<BTreeMap<String, String>>(self.arguments).ok();
+        members
+            .filter(|all| all.len() == 1)
+            .and_then(|mut all| all.remove(INPUT))
+            .unwrap_or_else(|| self.arguments.into())
     }
 
     /// The result, for a format that has no flag for errors. Other statuses explain themselves.

@@ -7,23 +7,24 @@ mod history;
 mod images;
 pub(super) mod responses;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(super) use history::History;
 
 use super::reading::{Reader, Route};
 use super::response::Wire;
-use super::{Error, Message, Request, Usage};
+use super::{Error, Message, Quirk, Request, Usage};
+use crate::alias::alias;
+use crate::call::INPUT;
 use crate::json::Json;
-use crate::registry::Registry;
+use crate::tool::Tool;
 
 /// All that differs between formats.
 pub(super) struct Codec {
     pub(super) name: &'static str,
     /// Takes the model, and whether to stream.
     pub(super) path: fn(&str, bool) -> String,
-    /// Takes whether to be strict.
-    pub(super) tools: fn(&Registry, bool) -> Result<Json, Error>,
+    pub(super) tools: fn(&Request<'_>) -> Result<Json, Error>,
     /// Takes the model and the `tools`. Its `null` fields are dropped.
     pub(super) body: fn(&str, &Request<'_>, History<'_>, Json) -> Json,
     pub(super) images: &'static images::Limits,
@@ -36,6 +37,18 @@ pub(super) struct Codec {
     pub(super) route: Route,
     /// A stop reason alone does not make a stream complete.
     pub(super) needs_last_event: bool,
+}
+
+/// Whether the tool of this name is a custom tool in either of OpenAI's formats.
+fn is_custom(request: &Request<'_>, name: &str) -> bool {
+    !request.has(Quirk::NoCustomTools) && request.registry.get(name).is_some_and(Tool::is_freeform)
+}
+
+/// The fields of a custom tool. It has no parameters, so what is said about its text joins its description.
+fn custom(tool: &Tool) -> Value {
+    let about_text = tool.schema()["properties"][INPUT]["description"].as_str();
+    let description = Vec::from_iter([tool.description()].into_iter().chain(about_text)).join("\n\n");
+    json!({ "name": alias(tool.name()), "description": description, "format": { "type": "text" } })
 }
 
 /// `wire` with the members of `fields`, which is an object.

@@ -2,6 +2,8 @@
 
 mod reader;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::history::{Exchange, History, Past, Replayed};
@@ -11,7 +13,6 @@ use crate::alias::alias;
 use crate::call::Status;
 use crate::json::Json;
 use crate::llm::{Error, Quirk, Request, Role, ToolChoice, dialect};
-use crate::registry::Registry;
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "anthropic",
@@ -34,9 +35,9 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     needs_last_event: true,
 };
 
-fn tools(registry: &Registry, strict: bool) -> Result<Json, Error> {
-    let mut budget = dialect::AnthropicBudget::new(strict);
-    let tools = registry.iter().map(|tool| {
+fn tools(request: &Request<'_>) -> Result<Json, Error> {
+    let mut budget = dialect::AnthropicBudget::new(request.strict);
+    let tools = request.registry.iter().map(|tool| {
         let (schema, strict) = budget.schema(tool);
         let tool = Json::from(json!({ "name": alias(tool.name()) }))
             .with("description", json!(tool.description()))
@@ -48,6 +49,9 @@ fn tools(registry: &Registry, strict: bool) -> Result<Json, Error> {
 }
 
 fn body(model: &str, request: &Request<'_>, history: History<'_>, mut tools: Json) -> Json {
+    let withdrawn = tools.is_null().then(|| withdrawn_tools(&history)).flatten();
+    let tool_choice = if withdrawn.is_some() { &ToolChoice::None } else { &request.tool_choice };
+    tools = withdrawn.unwrap_or(tools);
     let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
     let mut push = |role, blocks: Vec<Json>| match messages.last_mut() {
         _ if blocks.is_empty() => {}
@@ -69,7 +73,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, mut tools: Jso
         [system.items(), tools.items()].into_iter().flatten().for_each(|blocks| mark(blocks));
     }
 
-    let mut choice = match &request.tool_choice {
+    let mut choice = match tool_choice {
         ToolChoice::Auto => request.parallel_tool_calls.map(|_| json!({ "type": "auto" })),
         ToolChoice::None => Some(json!({ "type": "none" })),
         ToolChoice::Required => Some(json!({ "type": "any" })),
@@ -92,6 +96,16 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, mut tools: Jso
     let messages =
         messages.into_iter().map(|(role, content)| Json::from(json!({ "role": role })).with("content", content));
     Json::from(settings).with("system", system).with("tools", tools).with("messages", Json::from_iter(messages))
+}
+
+/// The tools of the past calls, if there are any. Some hosts refuse calls in a request without tools.
+fn withdrawn_tools(history: &History<'_>) -> Option<Json> {
+    let parts = history.messages.iter().flat_map(|message| &message.parts);
+    let names = parts.filter_map(|part| if let Replayed::Call(call, _) = part { Some(&call.name) } else { None });
+    let tool =
+        |name| json!({ "name": name, "description": "No longer on offer.", "input_schema": { "type": "object" } });
+    let names = BTreeSet::from_iter(names);
+    (!names.is_empty()).then(|| names.into_iter().map(tool).collect())
 }
 
 /// Has all up to the last of `blocks` cached.

@@ -6,12 +6,11 @@ use serde_json::{Value, json};
 
 use super::history::{History, Past, Replayed};
 use super::images::Limits;
-use super::{Codec, merged};
+use super::{Codec, custom, is_custom, merged};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::llm::response::Wire;
 use crate::llm::{Error, Quirk, Request, Role, ToolChoice, dialect};
-use crate::registry::Registry;
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "openai-chat",
@@ -26,9 +25,12 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     needs_last_event: false,
 };
 
-fn tools(registry: &Registry, strict: bool) -> Result<Json, Error> {
-    let tools = registry.iter().map(|tool| {
-        let (parameters, strict) = dialect::openai(tool, strict);
+fn tools(request: &Request<'_>) -> Result<Json, Error> {
+    let tools = request.registry.iter().map(|tool| {
+        if is_custom(request, tool.name()) {
+            return json!({ "type": "custom", "custom": custom(tool) }).into();
+        }
+        let (parameters, strict) = dialect::openai(tool, request.strict);
         let function = Json::from(json!({ "name": alias(tool.name()) }))
             .with("description", json!(tool.description()))
             .with("parameters", parameters)
@@ -54,6 +56,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
             ToolChoice::Auto => Value::Null,
             ToolChoice::None => "none".into(),
             ToolChoice::Required => "required".into(),
+            ToolChoice::Tool(name) if is_custom(request, name) => json!({ "type": "custom", "custom": { "name": name } }),
             ToolChoice::Tool(name) => json!({ "type": "function", "function": { "name": name } }),
         },
         "parallel_tool_calls": request.parallel_tool_calls,
@@ -88,8 +91,11 @@ impl Messages<'_> {
                 Replayed::Text(..) => {}
                 Replayed::Opaque(wire) => fields.extend(wire),
                 Replayed::Call(call, wire) => {
-                    let function = json!({ "name": call.name, "arguments": call.arguments });
-                    calls.push(merged(wire, json!({ "id": call.id, "type": "function", "function": function })));
+                    let (kind, inner) = match is_custom(self.request, &call.name) {
+                        true => ("custom", json!({ "name": call.name, "input": call.text() })),
+                        false => ("function", json!({ "name": call.name, "arguments": call.arguments })),
+                    };
+                    calls.push(merged(wire, json!({ "id": call.id, "type": kind, kind: inner })));
                     results.push(json!({ "role": "tool", "tool_call_id": call.id, "content": call.marked_result() }));
                     for image in &call.images {
                         images.push(json!({ "type": "text", "text": format!("An image from the call {}:", call.id) }));

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use crate::llm::reading::{Draft, Generation, Kind, Reader, Route, take_arguments, take_text};
+use crate::call::Withheld;
+use crate::llm::reading::{Draft, Generation, Kind, Piece, Reader, Route, take_arguments, take_text};
 use crate::llm::response::Wire;
 use crate::llm::wire::{append, count, items, object, openai_usage, string, take};
 use crate::llm::{Error, StopReason};
@@ -40,6 +41,8 @@ struct Fragment {
     id: String,
     name: String,
     arguments: String,
+    /// It is about a custom tool, and `arguments` are plain text.
+    is_text: bool,
     rest: Wire,
 }
 
@@ -49,12 +52,17 @@ impl Fragment {
         let mut rest = object(call);
         let index = rest.remove("index").and_then(|index| index.as_u64());
         let mut function = object(rest.remove("function").unwrap_or_default());
-        let (id, name) = (take_text(&mut rest, "id"), take_text(&mut function, "name"));
+        let mut custom = object(rest.remove("custom").unwrap_or_default());
+        let (id, text) = (take_text(&mut rest, "id"), take_text(&mut custom, "input"));
         function.extend(rest.remove_entry("arguments").filter(|_| !function.contains_key("arguments")));
-        let arguments = take_arguments(&mut function, "arguments");
+        let own = (take_text(&mut function, "name"), take_arguments(&mut function, "arguments"));
+        let (name, arguments, is_text) = match take_text(&mut custom, "name") {
+            name if name.is_empty() && text.is_empty() => (own.0, own.1, false),
+            name => (name, text, true),
+        };
         rest.retain(|key, value| key != "type" && !value.is_null());
         let says_nothing = id.is_empty() && name.is_empty() && arguments.is_empty() && rest.is_empty();
-        (!says_nothing).then_some(Self { index, id, name, arguments, rest })
+        (!says_nothing).then_some(Self { index, id, name, arguments, is_text, rest })
     }
 }
 
@@ -153,7 +161,7 @@ impl Chunks {
 
     fn call(
         &mut self,
-        Fragment { index, id, name, arguments, rest }: Fragment,
+        Fragment { index, id, name, arguments, is_text, rest }: Fragment,
         draft: &mut Draft,
     ) -> Result<(), Error> {
         let named = self.by_id.get(&id).copied();
@@ -184,6 +192,11 @@ impl Chunks {
         }
         self.by_index.extend(index.map(|index| (index, piece)));
         self.latest = Some(piece);
+        // A fragment that names the tool again could be a second copy or a second call, and no text shows which.
+        let starts_over = !name.is_empty() && (id.is_empty() || call.arguments.is_start_of(&arguments));
+        if is_text && !call.arguments.is_empty() && (starts_over || !call.arguments.is_open_text()) {
+            call.withhold(Withheld::Damaged);
+        }
         if call.id.is_empty() && !id.is_empty() {
             self.by_id.insert(id.clone(), piece);
             call.id = id;
@@ -191,16 +204,21 @@ impl Chunks {
         if call.name != name {
             call.name += &name;
         }
-        call.arguments.push(&arguments);
+        if is_text {
+            call.arguments.push_text(&arguments)
+        } else {
+            call.arguments.push(&arguments)
+        }
         call.wire.extend(rest);
         Ok(())
     }
 
     fn whole_calls(&mut self, calls: Vec<Fragment>, draft: &mut Draft) -> Result<(), Error> {
         let pairs = draft.pair(&Vec::from_iter(calls.iter().map(|call| call.id.as_str())))?;
-        for (Fragment { id, name, arguments, rest, .. }, streamed) in calls.into_iter().zip(pairs) {
+        for (Fragment { id, name, arguments, is_text, rest, .. }, streamed) in calls.into_iter().zip(pairs) {
             let piece = streamed.map_or_else(|| draft.open_call(None), Ok)?;
-            draft.pieces[piece].state(&id, &name, &arguments);
+            let state = if is_text { Piece::state_text } else { Piece::state };
+            state(&mut draft.pieces[piece], &id, &name, &arguments);
             draft.pieces[piece].wire.extend(rest);
         }
         Ok(())

@@ -14,7 +14,6 @@ use crate::call::Status;
 use crate::json::Json;
 use crate::llm::response::Wire;
 use crate::llm::{Error, Quirk, Request, Role, ToolChoice, dialect};
-use crate::registry::Registry;
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "gemini",
@@ -36,11 +35,11 @@ fn path(model: &str, stream: bool) -> String {
     format!("/{collection}{model}:{}", if stream { "streamGenerateContent?alt=sse" } else { "generateContent" })
 }
 
-fn tools(registry: &Registry, _: bool) -> Result<Json, Error> {
+fn tools(Request { registry, .. }: &Request<'_>) -> Result<Json, Error> {
     if let Some(tool) = registry.iter().nth(MAX_TOOLS) {
         return Err(Error::invalid_request(format!(
             "Gemini takes {MAX_TOOLS} tools, and {} are on offer, so there is no room from {} on; offer fewer, with \
-             `Agent::offer` or `Registry::filter`",
+             `Agent::offer`, `Agent::tool_search` or `Registry::filter`",
             registry.iter().len(),
             quote(tool.name()),
         )));

@@ -4,14 +4,14 @@ mod reader;
 
 use serde_json::{Value, json};
 
-use super::history::{Exchange, History, Past, Replayed};
+use super::history::{History, Past, Replayed};
 use super::images::Limits;
-use super::{Codec, merged};
+use super::{Codec, custom, is_custom, merged};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::llm::response::{Part, Wire};
-use crate::llm::{Error, Message, Request, Role, ToolChoice, dialect};
-use crate::registry::Registry;
+use crate::llm::{Error, Message, Quirk, Request, Role, ToolChoice, dialect};
+use reader::CUSTOM_CALL;
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "openai-responses",
@@ -26,10 +26,13 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     needs_last_event: true,
 };
 
-fn tools(registry: &Registry, strict: bool) -> Result<Json, Error> {
-    let tools = registry.iter().map(|tool| {
+fn tools(request: &Request<'_>) -> Result<Json, Error> {
+    let tools = request.registry.iter().map(|tool| {
+        if is_custom(request, tool.name()) {
+            return Json::from(custom(tool)).with("type", json!("custom"));
+        }
         // Here, leaving `strict` out would turn it on.
-        let (parameters, strict) = dialect::openai(tool, strict);
+        let (parameters, strict) = dialect::openai(tool, request.strict);
         Json::from(json!({ "type": "function" }))
             .with("name", json!(alias(tool.name())))
             .with("description", json!(tool.description()))
@@ -51,7 +54,10 @@ fn can_replay(message: &Message, request: &Request<'_>) -> bool {
             .any(|&key| item.get(key).is_some_and(|one| !one.is_null() && *one != json!([])))
     };
     let is_id = |part: &Part| matches!(part, Part::Opaque(item) if is_reasoning(item) && !has_content(item));
-    request.store != Some(false) || !message.parts.iter().any(is_id)
+    let is_custom_call =
+        |part: &Part| matches!(part, Part::Call(item) if item.get("type").is_some_and(|kind| kind == CUSTOM_CALL));
+    (request.store != Some(false) || !message.parts.iter().any(is_id))
+        && !(request.has(Quirk::NoCustomTools) && message.parts.iter().any(is_custom_call))
 }
 
 fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -> Json {
@@ -61,7 +67,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
     for message in history.messages {
         match message.role {
             Role::User => input.push(json!({ "role": "user", "content": message.text() }).into()),
-            Role::Assistant => assistant(message, &mut input),
+            Role::Assistant => assistant(message, request, &mut input),
         }
     }
     let settings = json!({
@@ -71,6 +77,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
             ToolChoice::Auto => Value::Null,
             ToolChoice::None => "none".into(),
             ToolChoice::Required => "required".into(),
+            ToolChoice::Tool(name) if is_custom(request, name) => json!({ "type": "custom", "name": name }),
             ToolChoice::Tool(name) => json!({ "type": "function", "name": name }),
         },
         "parallel_tool_calls": request.parallel_tool_calls,
@@ -81,7 +88,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
     Json::from(settings).with("tools", tools).with("input", input)
 }
 
-fn assistant(Past { mut parts, .. }: Past<'_>, input: &mut Vec<Json>) {
+fn assistant(Past { mut parts, .. }: Past<'_>, request: &Request<'_>, input: &mut Vec<Json>) {
     // Reasoning is refused without the item that followed it.
     while parts.pop_if(|part| matches!(part, Replayed::Opaque(item) if is_reasoning(item))).is_some() {}
     let mut results = Vec::new();
@@ -99,9 +106,14 @@ fn assistant(Past { mut parts, .. }: Past<'_>, input: &mut Vec<Json>) {
                     true => Value::from(text),
                     false => std::iter::once(json!({ "type": "input_text", "text": text })).chain(images).collect(),
                 };
-                results.push(json!({ "type": "function_call_output", "call_id": call.id, "output": output }).into());
-                let Exchange { id, name, arguments, .. } = call;
-                merged(item, json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments }))
+                // An item's id tells its kind, so a provider's own call goes back as the kind that it was.
+                let (kind, key, value) =
+                    match item.get("type").map_or(is_custom(request, &call.name), |own| own == CUSTOM_CALL) {
+                        true => (CUSTOM_CALL, "input", call.text()),
+                        false => ("function_call", "arguments", call.arguments.to_owned()),
+                    };
+                results.push(json!({ "type": format!("{kind}_output"), "call_id": call.id, "output": output }).into());
+                merged(item, json!({ "type": kind, "call_id": call.id, "name": call.name, key: value }))
             }
         });
     }

@@ -10,6 +10,8 @@ use crate::llm::response::Wire;
 use crate::llm::wire::{items, object, openai_usage, string, take};
 use crate::llm::{Error, StopReason};
 
+pub(super) const CUSTOM_CALL: &str = "custom_tool_call";
+
 const ITEM: Route = Route(&[("arguments", Route::END)]);
 pub(super) const ROUTE: Route =
     Route(&[("arguments", Route::END), ("item", ITEM), ("output", ITEM), ("response", Route(&[("output", ITEM)]))]);
@@ -60,17 +62,19 @@ impl Reader for Events {
                 draft.push_text(piece, string(&event["delta"]));
                 piece
             }
-            stage @ ("function_call_arguments.delta" | "function_call_arguments.done") => {
+            stage @ ("function_call_arguments.delta"
+            | "function_call_arguments.done"
+            | "custom_tool_call_input.delta"
+            | "custom_tool_call_input.done") => {
                 let latest = draft.calls().last().copied().filter(|_| keys.is_empty());
                 let piece = call.or(latest).map_or_else(|| draft.open_call(index), Ok)?;
-                let mut event = object(event);
-                match stage.ends_with("done") {
-                    true => draft.pieces[piece].state(
-                        "",
-                        &take_text(&mut event, "name"),
-                        &take_arguments(&mut event, "arguments"),
-                    ),
-                    false => draft.pieces[piece].arguments.push(&take_text(&mut event, "delta")),
+                let (call, mut event) = (&mut draft.pieces[piece], object(event));
+                let [name, delta] = ["name", "delta"].map(|key| take_text(&mut event, key));
+                match (stage.starts_with("custom"), stage.ends_with("done")) {
+                    (false, false) => call.arguments.push(&delta),
+                    (false, true) => call.state("", &name, &take_arguments(&mut event, "arguments")),
+                    (true, false) => call.arguments.push_text(&delta),
+                    (true, true) => call.state_text("", &name, &take_text(&mut event, "input")),
                 }
                 piece
             }
@@ -91,7 +95,7 @@ impl Reader for Events {
 fn kind(item: &Value) -> Kind {
     match string(&item["type"]) {
         "message" => Kind::Text,
-        "function_call" => Kind::Call,
+        "function_call" | CUSTOM_CALL => Kind::Call,
         _ => Kind::Opaque,
     }
 }
@@ -137,10 +141,18 @@ impl Events {
         match piece.kind {
             Kind::Call => {
                 let [id, name] = ["call_id", "name"].map(|key| take_text(&mut item, key));
-                let arguments = take_arguments(&mut item, "arguments");
-                piece.state(&id, &name, if done { &arguments } else { "" });
-                if !done && piece.arguments.text().is_empty() {
-                    piece.arguments.push(&arguments);
+                if item["type"] == CUSTOM_CALL {
+                    let text = take_text(&mut item, "input");
+                    piece.state_text(&id, &name, if done { &text } else { "" });
+                    if !done && piece.arguments.is_empty() {
+                        piece.arguments.push_text(&text);
+                    }
+                } else {
+                    let arguments = take_arguments(&mut item, "arguments");
+                    piece.state(&id, &name, if done { &arguments } else { "" });
+                    if !done && piece.arguments.text().is_empty() {
+                        piece.arguments.push(&arguments);
+                    }
                 }
                 // Without arguments it stays open, since they may yet come with the end of the response.
                 piece.closed = done && !piece.arguments.is_empty();
@@ -194,7 +206,8 @@ impl Events {
         }
         for (position, call) in draft.pieces.iter_mut().enumerate().filter(|(_, piece)| piece.kind == Kind::Call) {
             call.closed = self.done.contains(&position);
-            if !call.arguments.is_copy() && self.is_suspect || !call.closed && call.arguments.is_empty() {
+            let shows_no_end = call.arguments.is_empty() || call.arguments.is_open_text();
+            if !call.arguments.is_copy() && self.is_suspect || !call.closed && shows_no_end {
                 call.withhold(Withheld::Damaged);
             }
         }
