@@ -1,5 +1,6 @@
 //! Finds all that is wrong with a value, and words it for the model.
 
+use foldhash::{HashSet, HashSetExt};
 use serde_json::{Map, Value};
 
 use super::describe::describe;
@@ -118,7 +119,9 @@ fn explain_object(here: &Place<'_>, object: &Map<String, Value>, path: &Path<'_>
 
 fn unknown_field(here: &Place<'_>, key: &str, path: &Path<'_>, with_list: bool) -> String {
     let properties = here.parts.iter().flat_map(|part| members(part, "properties"));
-    let mut valid: Vec<_> = properties.filter(|(_, schema)| **schema != false).map(|(name, _)| name.as_str()).collect();
+    let mut seen = HashSet::new();
+    let properties = properties.filter(|(name, schema)| **schema != false && seen.insert(*name));
+    let mut valid = Vec::from_iter(properties.map(|(name, _)| name.as_str()));
     if let Some(declared) = here.schema().declared().filter(|_| matches!(path, Path::Root)) {
         valid.sort_by_key(|name| declared.parameters.iter().position(|other| other == name).unwrap_or(usize::MAX));
     }

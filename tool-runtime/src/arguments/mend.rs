@@ -29,7 +29,7 @@ pub(super) fn mend(place: &Place<'_>, value: &mut Value, path: &Path<'_>, reader
         return;
     }
     if value.as_object().is_some_and(|object| object.values().any(Value::is_null)) {
-        drop_nulls(&place.applying(value), value, path, reader);
+        drop_nulls(place, value, path, reader);
     }
     place.children_mut(value, path, |place, child, path| mend(place, child, path, reader));
 }
@@ -60,13 +60,16 @@ fn unquote(place: &Place<'_>, text: &str, path: &Path<'_>, reader: &mut Reader) 
     inner
 }
 
-/// Strict schemas make a model send `null` for each option that it does not use.
-fn drop_nulls(here: &Place<'_>, value: &mut Value, path: &Path<'_>, reader: &mut Reader) {
+/// Strict schemas make a model send `null` for each option that it does not use, and a union that it is shown as
+/// one object for the fields of the other branches.
+fn drop_nulls(place: &Place<'_>, value: &mut Value, path: &Path<'_>, reader: &mut Reader) {
+    let here = place.applying(value);
+    let shown = if matches!(path, Path::Root) { &here.all_branches() } else { &here };
     let Value::Object(object) = value else { return };
     object.retain(|key, member| {
         // A null under a misspelt key, or in a map, may mean something else.
         let unused = member.is_null()
-            && here.parts.iter().any(|part| part["properties"].get(key).is_some())
+            && shown.parts.iter().any(|part| part["properties"].get(key).is_some())
             && !here.required().any(|name| name == key)
             && !here.member(key).accepts(member);
         if unused {

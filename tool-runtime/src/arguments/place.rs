@@ -124,10 +124,14 @@ impl<'s> Place<'s> {
         })
     }
 
+    /// The subschemas of every branch.
+    pub(super) fn all_branches(&self) -> Self {
+        self.expand(|part, pending| pending.extend(unions(part).flatten()))
+    }
+
     /// The strings that an `enum` or a `const` offers here, in any branch.
     pub(super) fn options(&self) -> Vec<&'s str> {
-        let all = self.expand(|part, pending| pending.extend(unions(part).flatten()));
-        all.parts.into_iter().flat_map(constants).filter_map(Value::as_str).collect()
+        self.all_branches().parts.into_iter().flat_map(constants).filter_map(Value::as_str).collect()
     }
 
     /// The branch that `value` satisfies, or else the only one that it could be meant for.
