@@ -26,10 +26,10 @@ const LIMIT: &str = "; the limit is ";
 ///     Ok(Output::new("The whole screen.").with_image("image/png", png))
 /// }
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Output {
     pub(crate) text: String,
-    /// Never all default. An output is moved often and seldom has any of this, so it is one word.
+    /// An output is moved often and seldom has any of this, so it is one word.
     extras: Option<Arc<Extras>>,
 }
 
@@ -61,7 +61,7 @@ impl Output {
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
         let image = Image { media_type: media_type.into(), data: data.into().into() };
-        self.change(|extras| extras.images.push(image));
+        self.extras().images.push(image);
         self
     }
 
@@ -92,7 +92,7 @@ impl Output {
     }
 
     pub(crate) fn set_structured(&mut self, structured: Option<Value>) {
-        self.change(|extras| extras.structured = structured);
+        self.extras().structured = structured;
     }
 
     /// Keeps what a saved conversation can: the text and the images. The note of a cut is then all that tells of it.
@@ -101,14 +101,14 @@ impl Output {
         let limit = note.filter(|note| note.contains(LEFT_OUT)).and_then(|note| note.rsplit_once(LIMIT));
         let is_truncated = limit.is_some_and(|(_, limit)| limit.parse::<usize>().is_ok());
         if is_truncated || self.extras.is_some() {
-            self.change(|extras| (extras.is_truncated, extras.structured) = (is_truncated, None));
+            let extras = self.extras();
+            (extras.is_truncated, extras.structured) = (is_truncated, None);
         }
         self
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Extras)) {
-        change(Arc::make_mut(self.extras.get_or_insert_default()));
-        self.extras.take_if(|extras| **extras == Extras::default());
+    fn extras(&mut self) -> &mut Extras {
+        Arc::make_mut(self.extras.get_or_insert_default())
     }
 
     /// Cuts the output to `limit` bytes, its note included. Text comes first, then whole images.
@@ -143,6 +143,13 @@ impl Output {
         self.text += &note(size - kept, count - images.len());
         self.extras = Some(Arc::new(Extras { images, is_truncated: true, structured: None }));
         self.text.shrink_to_fit();
+    }
+}
+
+/// Compares what the model is shown.
+impl PartialEq for Output {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text && self.images() == other.images()
     }
 }
 

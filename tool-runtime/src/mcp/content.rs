@@ -27,13 +27,13 @@ pub(super) fn output(result: &Value) -> Output {
         }
     }
     // A server should repeat its structured content as text, but that may be a mere summary.
-    if let Some(data) =
-        result.get("structuredContent").filter(|data| !data.is_null() && !is_repeated(data, blocks, &lines))
-    {
+    let data = result.get("structuredContent").filter(|data| !data.is_null());
+    if let Some(data) = data.filter(|data| !is_repeated(data, blocks, &lines)) {
         lines.retain(|line| !line.is_empty());
         lines.push(data.to_string());
     }
     output.set_text(lines.join("\n"));
+    output.set_structured(data.cloned());
     output
 }
 

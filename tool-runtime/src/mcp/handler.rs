@@ -1,53 +1,93 @@
 //! Answers an MCP client's requests from a session.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
 
 use super::arrival::Place;
+use super::entry::listed;
 use super::message::UNREADABLE;
 use super::progress::Progress;
 use crate::call::{Call, Outcome, Status};
-use crate::llm::dialect;
+use crate::contain::lock;
+use crate::registry::Registry;
 use crate::session::Session;
-use crate::tool::Tool;
 
 /// How many calls of all clients may be running or queued. Further ones are refused.
 const MAX_CALLS: usize = 1024;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Handler {
-    pub(super) session: Session,
+    /// The view whose tools are served. It can change for as long as a sender is left.
+    view: watch::Receiver<Session>,
     pub(super) name: String,
     pub(super) version: String,
     pub(super) instructions: Option<String>,
     calls: Arc<Semaphore>,
+    /// The one task that tells a client of an older protocol about changes, which ends with its connection.
+    notifier: Mutex<JoinSet<()>>,
 }
 
 impl Handler {
-    pub(super) fn new(session: Session) -> Self {
+    pub(super) fn new(view: watch::Receiver<Session>) -> Self {
         let (name, version) = (env!("CARGO_PKG_NAME").to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-        Self { session, name, version, instructions: None, calls: Arc::new(Semaphore::new(MAX_CALLS)) }
+        let calls = Arc::new(Semaphore::new(MAX_CALLS));
+        Self { view, name, version, instructions: None, calls, notifier: Mutex::default() }
+    }
+
+    /// The handler of one connection, whose client hears of each change from now on.
+    pub(super) fn for_connection(&self) -> Self {
+        let (mut view, calls) = (self.view.clone(), self.calls.clone());
+        view.mark_unchanged();
+        let (name, version, instructions) = (self.name.clone(), self.version.clone(), self.instructions.clone());
+        Self { view, name, version, instructions, calls, notifier: Mutex::default() }
+    }
+
+    pub(super) fn session(&self) -> Session {
+        self.view.borrow().clone()
     }
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build());
+        let tools = ServerCapabilities::builder().enable_tools();
+        let can_change = self.view.has_changed().is_ok();
+        let mut info = ServerConfig::new(if can_change { tools.enable_tool_list_changed() } else { tools }.build());
         info.server_info = Implementation::new(&self.name, &self.version);
         info.instructions.clone_from(&self.instructions);
         info
     }
 
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let (mut view, mut notifier) = (self.view.clone(), JoinSet::new());
+        notifier.spawn(async move {
+            while view.changed().await.is_ok() && context.peer.notify_tool_list_changed().await.is_ok() {}
+        });
+        *lock(&self.notifier) = notifier;
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let mut view = self.view.clone();
+        let notify =
+            async { while view.changed().await.is_ok() && context.sink().notify_tool_list_changed().await.is_ok() {} };
+        context.request_context().ct.run_until_cancelled(notify).await;
+        Ok(())
+    }
+
     fn get_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
-        self.session.registry().get(name).map(listed)
+        self.session().registry().get(name).map(listed)
     }
 
     async fn list_tools(
@@ -58,7 +98,7 @@ impl ServerHandler for Handler {
         if page.is_some_and(|page| page.cursor.is_some()) {
             return Err(ErrorData::invalid_params("this server's list has one page, and takes no cursor", None));
         }
-        Ok(ListToolsResult::with_all_items(self.session.registry().iter().map(listed).collect()))
+        Ok(ListToolsResult::with_all_items(self.session().registry().iter().map(listed).collect()))
     }
 
     async fn call_tool(
@@ -79,7 +119,8 @@ impl ServerHandler for Handler {
         let Ok(_room) = self.calls.try_acquire() else {
             return Ok(not_run(&format!("the server has {MAX_CALLS} calls already; send it again later")));
         };
-        let mut turn = self.session.turn();
+        let session = self.session();
+        let mut turn = session.turn();
         let canceller = turn.canceller();
         let progress = context.meta.get_progress_token().map(|token| Progress::new(turn.events(), token));
         turn.submit(call);
@@ -94,7 +135,7 @@ impl ServerHandler for Handler {
         };
         let (outcomes, _) =
             tokio::select! { ended = async { tokio::join!(turn.finish(), report) } => ended, never = cancel => never };
-        result(&outcomes[0]).map(Into::into)
+        result(&outcomes[0], session.registry()).map(Into::into)
     }
 }
 
@@ -102,18 +143,27 @@ fn not_run(reason: &str) -> CallToolResponse {
     CallToolResult::error(vec![ContentBlock::text(format!("Not run: {reason}."))]).into()
 }
 
-fn listed(tool: &Tool) -> rmcp::model::Tool {
-    rmcp::model::Tool::new(tool.name().to_owned(), tool.description().to_owned(), dialect::mcp(tool))
-        .annotate(ToolAnnotations::new().read_only(tool.is_read_only()))
-}
-
-fn result(outcome: &Outcome) -> Result<CallToolResult, ErrorData> {
+fn result(outcome: &Outcome, registry: &Registry) -> Result<CallToolResult, ErrorData> {
     let text = (!outcome.text().is_empty() || outcome.images().is_empty()).then(|| ContentBlock::text(outcome.text()));
     let images = outcome.images().iter().map(|image| ContentBlock::image(image.base64(), image.media_type()));
-    let content = text.into_iter().chain(images).collect();
-    match outcome.status() {
-        Status::Ok => Ok(CallToolResult::success(content)),
-        Status::UnknownTool => Err(ErrorData::invalid_params(outcome.text().to_owned(), None)),
-        _ => Ok(CallToolResult::error(content)),
-    }
+    let mut content = Vec::from_iter(text.into_iter().chain(images));
+    let structured = match (outcome.status(), registry.get(outcome.name()).and_then(|tool| tool.about.results.as_ref()))
+    {
+        (Status::Ok, None) => None,
+        (Status::Ok, Some(results)) => {
+            let Some(structured) = results.structured(&outcome.output) else {
+                // A client throws away a success that does not fit the schema, and shows an error.
+                let why = if outcome.is_truncated() { "was cut, and so does not fit" } else { "does not fit" };
+                let note = format!("The call succeeded, but its result {why} the tool's output schema:");
+                content.insert(0, ContentBlock::text(note));
+                return Ok(CallToolResult::error(content));
+            };
+            Some(structured)
+        }
+        (Status::UnknownTool, _) => return Err(ErrorData::invalid_params(outcome.text().to_owned(), None)),
+        _ => return Ok(CallToolResult::error(content)),
+    };
+    let mut result = CallToolResult::success(content);
+    result.structured_content = structured;
+    Ok(result)
 }

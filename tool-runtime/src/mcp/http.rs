@@ -54,7 +54,7 @@ pub(super) async fn serve(
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.completed_cache_ttl = PATIENCE;
     let sessions = Arc::new(sessions);
-    let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions.clone(), config);
+    let service = StreamableHttpService::new(move || Ok(handler.for_connection()), sessions.clone(), config);
     let endpoint = Arc::new(Endpoint { service, bearer_token, sessions, used: Mutex::default() });
     let mut connections = JoinSet::new();
     loop {

@@ -1,23 +1,15 @@
-//! Makes tools of those of an MCP server.
+//! Says which MCP server to import, and how.
 
-use std::collections::{HashMap, HashSet};
-use std::error::Error as _;
+use std::collections::HashMap;
 use std::fmt;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use serde_json::{Value, json};
-
 use super::child::Program;
-use super::error::{Error, unusable};
-use super::remote::Remote;
-use super::web::Web;
-use crate::call::error_text;
-use crate::error::BuildError;
-use crate::order::Claim;
+use super::error::Error;
+use super::imported::{Catalog, Configured, Imported, within};
+use super::link::{Link, Source};
 use crate::secrets::Secrets;
 use crate::tool::Tool;
 
@@ -50,27 +42,18 @@ use crate::tool::Tool;
 #[must_use]
 pub struct Import {
     name: String,
-    source: Source,
+    address: Address,
     prefix: String,
     trust_hints: bool,
     inherit_env: bool,
     bearer_token: Option<String>,
     timeout: Duration,
-    changes: Vec<(String, Box<Change>)>,
+    configured: HashMap<String, Configured>,
 }
 
-type Change = dyn FnOnce(Tool) -> Tool + Send + Sync;
-
-enum Source {
+enum Address {
     Command(Box<Command>),
     Url(String),
-}
-
-/// The tools of an imported server. The connection lasts until they and their clones are dropped.
-#[derive(Clone, Debug)]
-pub struct Imported {
-    tools: Vec<Tool>,
-    unusable: Vec<BuildError>,
 }
 
 impl Import {
@@ -78,25 +61,25 @@ impl Import {
     ///
     /// Its log goes where the command's `stderr` says, which by default is this program's own.
     pub fn command(name: impl Into<String>, command: Command) -> Self {
-        Self::new(name.into(), Source::Command(Box::new(command)))
+        Self::new(name.into(), Address::Command(Box::new(command)))
     }
 
     /// A server to be reached over streamable HTTP.
     pub fn url(name: impl Into<String>, url: impl Into<String>) -> Self {
-        Self::new(name.into(), Source::Url(url.into()))
+        Self::new(name.into(), Address::Url(url.into()))
     }
 
-    fn new(name: String, source: Source) -> Self {
+    fn new(name: String, address: Address) -> Self {
         let timeout = Duration::from_secs(60);
         Self {
             name,
-            source,
+            address,
             prefix: String::new(),
             trust_hints: false,
             inherit_env: true,
             bearer_token: None,
             timeout,
-            changes: Vec::new(),
+            configured: HashMap::new(),
         }
     }
 
@@ -132,12 +115,14 @@ impl Import {
     }
 
     /// Changes the tool that the server calls `tool`, as with [`Tool::access`] or [`Tool::approval`].
+    ///
+    /// What `change` sets is kept when the server [changes](Imported::changed) the tool.
     pub fn configure(
         mut self,
         tool: impl Into<String>,
         change: impl FnOnce(Tool) -> Tool + Send + Sync + 'static,
     ) -> Self {
-        self.changes.push((tool.into(), Box::new(change)));
+        self.configured.entry(tool.into()).or_default().changes.push(Box::new(change));
         self
     }
 
@@ -147,88 +132,22 @@ impl Import {
     ///
     /// If the server cannot be started, reached or listed in time, or lacks a configured tool.
     pub async fn connect(self) -> Result<Imported, Error> {
-        let Self { name, source, prefix, trust_hints, inherit_env, bearer_token, timeout, changes } = self;
-        let fail = |reason| Error::Import { server: name.clone(), reason };
-        let listing = async {
-            let remote = source.open(inherit_env, bearer_token).await?;
-            Ok((remote.list().await?, Arc::new(remote)))
-        };
-        let listed = tokio::time::timeout(timeout, listing)
-            .await
-            .unwrap_or_else(|_| Err(format!("no answer within {timeout:?}")));
-        let (entries, remote) = listed.map_err(fail)?;
-
-        let mut changes = changes.into_iter().fold(HashMap::<_, Vec<_>>::new(), |mut all, (tool, change)| {
-            all.entry(tool).or_default().push(change);
-            all
-        });
-        let (mut imported, mut seen) = (Imported { tools: Vec::new(), unusable: Vec::new() }, HashSet::new());
-        for entry in &entries {
-            let own_name = entry["name"].as_str().unwrap_or_default();
-            let changes = changes.remove(own_name).unwrap_or_default();
-            let reads = trust_hints && entry["annotations"]["readOnlyHint"] == true;
-            let claim = if reads { Claim::read(&name) } else { Claim::write(&name) };
-            let tool = match own_name {
-                "" => Err(unusable(own_name, "it has no name")),
-                _ if !seen.insert(own_name) => Err(unusable(own_name, "the server lists this name again")),
-                _ => forwarding(&format!("{prefix}{own_name}"), own_name, entry, remote.clone()),
+        let Self { name, address, prefix, trust_hints, inherit_env, bearer_token, timeout, configured } = self;
+        let opening = async {
+            let (source, secrets) = match address {
+                Address::Command(command) => (Source::Program(Program::new(*command, inherit_env)), Secrets::default()),
+                Address::Url(url) => Source::url(url, bearer_token)?,
             };
-            match tool.map(|tool| tool.fixed_access(claim).timeout(timeout)) {
-                Ok(tool) => imported.tools.push(changes.into_iter().fold(tool, |tool, change| change(tool))),
-                Err(problem) => imported.unusable.push(problem),
+            let link = Link::open(source, secrets).await?;
+            let (entries, seen) = link.list().await?;
+            match configured.keys().filter(|&tool| entries.iter().all(|entry| entry["name"] != *tool)).min() {
+                Some(missing) => Err(format!("it has no tool `{missing}` to configure")),
+                None => Ok((Arc::new(link), entries, seen)),
             }
-        }
-        match changes.keys().min() {
-            Some(missing) => Err(fail(format!("it has no tool `{missing}` to configure"))),
-            None => Ok(imported),
-        }
-    }
-}
-
-impl Source {
-    async fn open(self, inherit_env: bool, bearer_token: Option<String>) -> Result<Remote, String> {
-        match self {
-            Self::Command(command) => {
-                let mut program = Program::new(*command, inherit_env);
-                Remote::connect(|| program.start(), Secrets::default()).await
-            }
-            Self::Url(url) => {
-                let parsed = reqwest::Url::parse(&url).map_err(|error| format!("its URL is not valid: {error}"))?;
-                let secrets = Secrets::new(bearer_token.as_deref(), Some(&parsed), std::iter::once(parsed.path()));
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url);
-                config.auth_header = bearer_token;
-                let web = Web::new().map_err(|error| error_text(error.to_string(), error.source()))?;
-                let open = || Ok(StreamableHttpClientTransport::with_client(web.clone(), config.clone()));
-                Remote::connect(open, secrets).await
-            }
-        }
-    }
-}
-
-fn forwarding(name: &str, own_name: &str, entry: &Value, remote: Arc<Remote>) -> Result<Tool, BuildError> {
-    let description = entry["description"].as_str().or(entry["title"].as_str()).unwrap_or(own_name);
-    let schema = entry
-        .get("inputSchema")
-        .filter(|schema| !schema.is_null())
-        .cloned()
-        .unwrap_or_else(|| json!({ "type": "object" }));
-    let own_name = own_name.to_owned();
-    let function = move |arguments, call| -> crate::contain::BoxFuture<'static, _> {
-        let (remote, name) = (remote.clone(), own_name.clone());
-        Box::pin(async move { remote.call(name, arguments, &call).await })
-    };
-    Tool::from_function(name, description, schema, Arc::new(function))
-}
-
-impl Imported {
-    /// The usable tools, in the server's order.
-    pub fn tools(&self) -> &[Tool] {
-        &self.tools
-    }
-
-    /// Why each of the other tools was left out.
-    pub fn unusable(&self) -> &[BuildError] {
-        &self.unusable
+        };
+        let (link, entries, seen) = within(&name, timeout, opening).await?;
+        let catalog = Catalog { name, prefix, trust_hints, timeout, link, configured: Mutex::new(configured) };
+        Ok(Imported::new(Arc::new(catalog), &entries, seen))
     }
 }
 

@@ -4,10 +4,13 @@
 mod arrival;
 mod child;
 mod content;
+mod entry;
 mod error;
 mod handler;
 mod http;
 mod import;
+mod imported;
+mod link;
 mod message;
 mod progress;
 mod remote;
@@ -16,5 +19,6 @@ mod watch;
 mod web;
 
 pub use error::Error;
-pub use import::{Import, Imported};
-pub use server::{Listener, Server};
+pub use import::Import;
+pub use imported::Imported;
+pub use server::{Listener, Server, ToolList};

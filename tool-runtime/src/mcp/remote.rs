@@ -1,22 +1,22 @@
-//! The connection to an imported server.
+//! Lists and calls the tools of an imported server, over one connection.
 
 use std::collections::HashSet;
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, ErrorCode, GetExtensions, Implementation,
-    ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
+    CallToolRequest, CallToolRequestParams, ClientRequest, ErrorCode, GetExtensions, ListToolsRequest,
+    PaginatedRequestParams,
 };
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, PeerRequestOptions, RequestHandle, RunningService};
-use rmcp::transport::Transport;
+use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
-use rmcp::{RoleClient, ServiceError};
+use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::Value;
 
 use super::content;
-use super::watch::{Watch, Watched};
+use super::watch::{News, Watch};
 use crate::call::{Output, error_text};
 use crate::secrets::Secrets;
 use crate::session::CallHandle;
@@ -37,45 +37,30 @@ const TIME_TO_STOP: Duration = Duration::from_secs(5);
 const REFUSALS: [ErrorCode; 4] =
     [ErrorCode::PARSE_ERROR, ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND, ErrorCode::INVALID_PARAMS];
 
-/// Dropping it closes the connection, and ends a child process.
-pub(super) struct Remote {
-    service: RunningService<RoleClient, ClientConfig>,
-    secrets: Secrets,
+pub(super) const GONE: &str = "Not run: the MCP server is gone, so the call was never sent.";
+
+pub(super) struct Remote<'a> {
+    pub(super) peer: Peer<RoleClient>,
+    pub(super) number: u64,
+    pub(super) secrets: &'a Secrets,
+    pub(super) news: &'a News,
+    /// Is raised to `number` if a call finds the server gone.
+    pub(super) lost: &'a AtomicU64,
 }
 
-fn describe(error: &dyn Error, secrets: &Secrets) -> String {
+pub(super) fn describe(error: &dyn Error, secrets: &Secrets) -> String {
     secrets.redact(&error_text(error.to_string(), error.source()))
 }
 
-impl Remote {
-    /// Asks for the server's protocol version. An older server may hang up at that, so `open` is called
-    /// once more for the handshake that it expects.
-    pub(super) async fn connect<T: Transport<RoleClient> + 'static>(
-        mut open: impl FnMut() -> Result<T, String>,
-        secrets: Secrets,
-    ) -> Result<Self, String> {
-        let mut client = ClientConfig::default();
-        client.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-        client.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        let either = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::LATEST],
-            legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-        };
-        let service = match client.clone().serve_with_lifecycle(Watched::new(open()?), either).await {
-            Ok(service) => Ok(service),
-            Err(_) => client.serve_with_lifecycle(Watched::new(open()?), ClientLifecycleMode::Initialize).await,
-        };
-        Ok(Self { service: service.map_err(|error| describe(&error, &secrets))?, secrets })
-    }
-
+impl Remote<'_> {
     /// The tools of every page, as plain JSON so that one bad entry does not fail its page.
     pub(super) async fn list(&self) -> Result<Vec<Value>, String> {
         let (mut tools, mut names, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
         let (mut cursor, mut bytes) = (None, 0);
         for _ in 0..MAX_PAGES {
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-            let page = self.service.send_request(ClientRequest::ListToolsRequest(request)).await;
-            let page = serde_json::to_value(page.map_err(|error| describe(&error, &self.secrets))?).unwrap_or_default();
+            let page = self.peer.send_request(ClientRequest::ListToolsRequest(request)).await;
+            let page = serde_json::to_value(page.map_err(|error| describe(&error, self.secrets))?).unwrap_or_default();
             let (entries, known) = (page["tools"].as_array().ok_or("its list has no `tools`")?, names.len());
             names.extend(entries.iter().map(|entry| entry["name"].to_string()));
             cursor = page["nextCursor"].as_str().map(str::to_owned);
@@ -118,7 +103,7 @@ impl Remote {
             (Watch::new(call.clone()), ClientRequest::CallToolRequest(CallToolRequest::new(request)));
         request.extensions_mut().insert(watch.clone());
         let reply = async {
-            let handle = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
+            let handle = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
             let claims = (!call.access().is_read_only()).then(|| Box::new(call.hold()) as _);
             Awaited { handle: Some(handle), watch: watch.clone(), claims }.reply().await
         };
@@ -127,13 +112,17 @@ impl Remote {
                 format!("the MCP server refused the call: {}", self.secrets.redact(&error.message)).into()
             }
             ServiceError::McpError(error) => unknown(call, &self.secrets.redact(&error.message)),
-            _ if !watch.was_sent() => "Not run: the MCP server is gone, so the call was never sent.".into(),
+            _ if !watch.was_sent() => {
+                self.lost.fetch_max(self.number, Ordering::SeqCst);
+                GONE.into()
+            }
             ServiceError::TransportSend(error) if could_not_connect(&*error.error) => {
                 // The server may be back for the next call, which must not run without this one.
                 call.doubt();
+                self.news.tell();
                 "Not run: the MCP server cannot be reached, so the call was never sent.".into()
             }
-            error => unknown(call, &describe(&error, &self.secrets)),
+            error => unknown(call, &describe(&error, self.secrets)),
         })
     }
 }

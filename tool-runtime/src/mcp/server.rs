@@ -9,12 +9,15 @@ use rmcp::service::ServerInitializeError;
 use rmcp::transport::StreamableHttpServerConfig;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::Error;
 use super::arrival::Numbered;
 use super::handler::Handler;
 use super::http;
 use super::message::{MAX_BYTES, mended_lines};
+use crate::error::BuildError;
+use crate::registry::Registry;
 use crate::session::Session;
 
 /// Offers the tools of a [`Session`] to MCP clients.
@@ -35,6 +38,8 @@ use crate::session::Session;
 #[must_use]
 pub struct Server {
     handler: Handler,
+    /// Dropped before serving, so that clients are promised no change if nobody can make one.
+    tool_list: ToolList,
     address: IpAddr,
     bearer_token: Option<String>,
     config: StreamableHttpServerConfig,
@@ -49,12 +54,37 @@ pub struct Listener {
     address: SocketAddr,
 }
 
+/// Changes the tools of a [`Server`], before or while it serves.
+#[derive(Clone, Debug)]
+pub struct ToolList(watch::Sender<Session>);
+
+impl ToolList {
+    /// Serves the tools of `registry` from now on, in a [view](Session::with_registry) of the same session, and
+    /// tells the clients. Calls that have arrived keep their tools and their places.
+    ///
+    /// # Errors
+    ///
+    /// If the tools need what the session lacks. Nothing has changed then.
+    pub fn replace(&self, registry: &Registry) -> Result<(), BuildError> {
+        let session = self.0.borrow().clone();
+        self.0.send_replace(session.with_registry(registry)?);
+        Ok(())
+    }
+}
+
 impl Server {
     /// A server of the tools of `session`.
     pub fn new(session: Session) -> Self {
         let config =
             StreamableHttpServerConfig::default().enforce_origin_validation().with_max_request_body_bytes(MAX_BYTES);
-        Self { handler: Handler::new(session), address: Ipv4Addr::LOCALHOST.into(), bearer_token: None, config }
+        let (sender, view) = watch::channel(session);
+        let (handler, tool_list) = (Handler::new(view), ToolList(sender));
+        Self { handler, tool_list, address: Ipv4Addr::LOCALHOST.into(), bearer_token: None, config }
+    }
+
+    /// A handle by which the tools can be changed. While one exists, clients are told that the list may change.
+    pub fn tool_list(&self) -> ToolList {
+        self.tool_list.clone()
     }
 
     /// Sets the name and version that clients are told. The default is this library's.
@@ -100,9 +130,10 @@ impl Server {
     ///
     /// If the client does not speak MCP.
     pub async fn serve_stdio(self) -> Result<(), Error> {
+        drop(self.tool_list);
         let (input, output) = rmcp::transport::stdio();
         let transport = AsyncRwTransport::new_server(mended_lines::<ClientJsonRpcMessage>(input), output);
-        match self.handler.serve(Numbered::new(transport)).await {
+        match self.handler.for_connection().serve(Numbered::new(transport)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(Error::serve),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(Error::serve(error)),
@@ -135,7 +166,8 @@ impl Listener {
     ///
     /// If the socket fails for good.
     pub async fn serve(self) -> Result<(), Error> {
-        let Server { handler, bearer_token, mut config, .. } = self.server;
+        let Server { handler, tool_list, bearer_token, mut config, .. } = self.server;
+        drop(tool_list);
         config.allowed_hosts.push(self.address.to_string());
         config
             .allowed_origins
@@ -148,7 +180,7 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("name", &self.handler.name)
-            .field("tools", self.handler.session.registry())
+            .field("tools", self.handler.session().registry())
             .finish_non_exhaustive()
     }
 }

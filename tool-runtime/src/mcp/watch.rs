@@ -1,4 +1,4 @@
-//! Sees what becomes of the calls to an imported server, in the order of its messages.
+//! Sees what becomes of an imported server and of the calls to it, in the order of its messages.
 //!
 //! rmcp gives each notification a task of its own, and forgets a request once it is cancelled.
 
@@ -12,12 +12,30 @@ use rmcp::model::{
     ServerNotification,
 };
 use rmcp::transport::Transport;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::session::CallHandle;
 
 /// How many of a server's own requests may await their replies. Further ones get none.
 const MAX_REQUESTS: usize = 64;
+
+/// Counts the times when a server's tools may have changed: it said so, or went away.
+#[derive(Clone, Default)]
+pub(super) struct News(watch::Sender<u64>);
+
+impl News {
+    pub(super) fn tell(&self) {
+        self.0.send_modify(|count| *count += 1);
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        *self.0.borrow()
+    }
+
+    pub(super) async fn after(&self, seen: u64) {
+        self.0.subscribe().wait_for(|&count| count != seen).await.expect("this is a sender");
+    }
+}
 
 /// One call, which travels in the extensions of its request.
 pub(super) struct Watch {
@@ -49,12 +67,13 @@ pub(super) struct Watched<T> {
     /// One for each of the server's requests whose reply has not been given to the transport.
     requests: Vec<OwnedSemaphorePermit>,
     is_gone: bool,
+    news: News,
 }
 
 impl<T> Watched<T> {
-    pub(super) fn new(transport: T) -> Self {
+    pub(super) fn new(transport: T, news: News) -> Self {
         let room = Arc::new(Semaphore::new(MAX_REQUESTS));
-        Self { transport, calls: HashMap::new(), room, requests: Vec::new(), is_gone: false }
+        Self { transport, calls: HashMap::new(), room, requests: Vec::new(), is_gone: false, news }
     }
 
     fn end(&mut self, id: Option<&RequestId>) {
@@ -90,6 +109,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Watched<T> {
         loop {
             let Some(message) = self.transport.receive().await else {
                 self.is_gone = true;
+                self.news.tell();
                 self.calls
                     .drain()
                     .filter_map(|(_, (_, watch))| watch.upgrade())
@@ -104,6 +124,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Watched<T> {
                     self.requests.push(permit);
                 }
                 JsonRpcMessage::Notification(notice) => {
+                    if let ServerNotification::ToolListChangedNotification(_) = notice.notification {
+                        self.news.tell();
+                        continue;
+                    }
                     if let ServerNotification::ProgressNotification(report) = &notice.notification {
                         let report = &report.params;
                         let found =

@@ -15,20 +15,16 @@ use crate::call::{Output, error_text};
 use crate::contain::BoxFuture;
 use crate::error::BuildError;
 
-type Function = dyn Fn(Value, CallHandle) -> BoxFuture<'static, Returned> + Send + Sync;
+/// A function that has its arguments.
+struct Dynamic<F>(F);
 
-struct Dynamic {
-    arguments: Value,
-    function: Arc<Function>,
-}
-
-impl Invocation for Dynamic {
+impl<F: FnOnce(CallHandle) -> BoxFuture<'static, Returned> + Send + 'static> Invocation for Dynamic<F> {
     fn classify(self: Box<Self>, _: State<'_>, _: &mut Verdict) -> Box<dyn Invocation> {
         self
     }
 
     fn start(self: Box<Self>, call: &CallHandle) -> Work {
-        Work::Async((self.function)(self.arguments, call.clone()))
+        Work::Async(self.0(call.clone()))
     }
 }
 
@@ -98,29 +94,32 @@ impl Tool {
         Fut: Future<Output = Result<Output, E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>>,
     {
-        let function = move |arguments, call| -> BoxFuture<'static, Returned> {
-            let future = function(arguments, call);
-            Box::pin(async move {
-                future.await.map_err(Into::into).map_err(|error| error_text(error.to_string(), error.source()).into())
-            })
-        };
-        Self::from_function(name.as_ref(), description.as_ref(), schema, Arc::new(function))
+        let function = Arc::new(function);
+        Self::from_function(name.as_ref(), description.as_ref(), schema, move |arguments| {
+            let function = function.clone();
+            move |call| {
+                let future = function(arguments, call);
+                Box::pin(async move {
+                    let returned = future.await.map_err(Into::into);
+                    returned.map_err(|error| error_text(error.to_string(), error.source()).into())
+                })
+            }
+        })
     }
 
+    /// `bind` runs when a call is submitted, and what it returns when that call starts.
     #[track_caller]
-    pub(crate) fn from_function(
+    pub(crate) fn from_function<F: FnOnce(CallHandle) -> BoxFuture<'static, Returned> + Send + 'static>(
         name: &str,
         description: &str,
         schema: Value,
-        function: Arc<Function>,
+        bind: impl Fn(Value) -> F + Send + Sync + 'static,
     ) -> Result<Self, BuildError> {
         let tool = Self::new(
             name,
             description,
             Arc::new(Schema::given(schema)),
-            Arc::new(move |source| {
-                Ok(Box::new(Dynamic { arguments: Value::deserialize(source)?, function: function.clone() }))
-            }),
+            Arc::new(move |source| Ok(Box::new(Dynamic(bind(Value::deserialize(source)?))))),
             Location::caller(),
         );
         tool.validate().map(|()| tool)

@@ -66,4 +66,36 @@ impl Tool {
         self.bound.insert(value);
         self
     }
+
+    /// This variant of `old`, with what is different in `new` wherever the variant has left `old` as it was.
+    ///
+    /// Claims are only ever widened, since a variant may have chosen the very ones that `old` had.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn rebased(mut self, old: &Self, new: &Self) -> Self {
+        fn follow<T: Clone + PartialEq>(own: &mut T, old: &T, new: &T) {
+            if own == old {
+                own.clone_from(new);
+            }
+        }
+        if !Arc::ptr_eq(&self.schema, &old.schema) {
+            // It is another tool altogether.
+            return self;
+        }
+        (self.schema, self.parse) = (new.schema.clone(), new.parse.clone());
+        follow(&mut self.description, &old.description, &new.description);
+        follow(&mut self.about.title, &old.about.title, &new.about.title);
+        follow(&mut self.about.destructive, &old.about.destructive, &new.about.destructive);
+        follow(&mut self.about.open_world, &old.about.open_world, &new.about.open_world);
+        if self.output_schema() == old.output_schema() {
+            self.about.results.clone_from(&new.about.results);
+        }
+        if let (Rule::Fixed(own), Rule::Fixed(old), Rule::Fixed(new)) = (&self.access, &old.access, &new.access) {
+            let [mut old, mut new] = [old.clone(), new.clone()];
+            [&mut old, &mut new].into_iter().for_each(|access| self.regroup(access));
+            if *own == old && !new.is_read_only() {
+                (self.access, self.read_only) = (Rule::Fixed(new), false);
+            }
+        }
+        self
+    }
 }

@@ -11,7 +11,7 @@ mod strict;
 use serde_json::{Map, Value, json};
 
 #[cfg(feature = "mcp")]
-pub(crate) use plain::mcp;
+pub(crate) use plain::{mcp, mcp_results};
 pub(super) use strict::AnthropicBudget;
 
 use crate::arguments::{append_description, walk};

@@ -21,6 +21,12 @@ pub(crate) fn mcp(tool: &Tool) -> Keywords {
     expected_form(tool.schema().as_object().cloned().unwrap_or_default())
 }
 
+/// The schema of the object that holds a tool's result.
+#[cfg(feature = "mcp")]
+pub(crate) fn mcp_results(schema: &Value) -> Keywords {
+    expected_form(schema.as_object().cloned().unwrap_or_default())
+}
+
 /// An object with `properties`, and no boolean where clients look for a schema.
 fn expected_form(mut root: Keywords) -> Keywords {
     root.insert("type".to_owned(), "object".into());
