@@ -11,6 +11,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { ToolListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 
 const built: string = `${process.env.CARGO_TARGET_DIR ?? "../../target"}/debug`;
 
@@ -46,6 +47,21 @@ test("tools are listed and called over HTTP", async (): Promise<void> => {
     assert.ok((await client.listTools()).tools.some((tool) => tool.name === "put"));
     await text(client, "put", { value: 5 });
     assert.equal(await text(client, "get", {}), "5");
+  });
+});
+
+test("a structured result fits its schema, and a changed list is told", async (): Promise<void> => {
+  await connected(new StdioClientTransport({ command: `${built}/mcp-fixture`, args: ["stdio"] }), async (client) => {
+    assert.equal((await client.listTools()).tools.find((tool) => tool.name === "ones")?.title, "Ones");
+    assert.deepEqual((await client.callTool({ name: "ones", arguments: { count: 2 } })).structuredContent, { result: [1, 1] });
+    assert.match(await text(client, "ones", { count: 500 }), /was cut/);
+    const told = new Promise<void>((resolve): void => {
+      client.setNotificationHandler(ToolListChangedNotificationSchema, (): void => {
+        resolve();
+      });
+    });
+    await Promise.all([told, text(client, "keep", { names: ["get"] })]);
+    assert.equal((await client.listTools()).tools.length, 1);
   });
 });
 

@@ -10,28 +10,35 @@ use tool_runtime::{Call, Status};
 use crate::{bare, session, tools};
 
 async fn serve(configure: fn(Server) -> Server) -> String {
-    let listener = configure(Server::new(tools::session())).listen(0).await.unwrap();
+    let listener = configure(tools::server()).listen(0).await.unwrap();
     let url = listener.url();
     tokio::spawn(listener.serve());
     url
 }
 
-const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
+pub const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
 
-fn post(http: &reqwest::Client, url: &str, body: impl ToString) -> reqwest::RequestBuilder {
+pub fn post(http: &reqwest::Client, url: &str, body: impl ToString) -> reqwest::RequestBuilder {
     let request = http.post(url).header("accept", "application/json, text/event-stream");
     request.header("content-type", "application/json").body(body.to_string())
 }
 
 /// A client in raw JSON-RPC, with a session of its own.
-struct Peer(reqwest::Client, String, String);
+pub struct Peer(reqwest::Client, String, String);
 
 impl Peer {
-    async fn new(http: &reqwest::Client, url: &str) -> Self {
+    pub async fn new(http: &reqwest::Client, url: &str) -> Self {
         let greeting = post(http, url, INITIALIZE).send().await.unwrap();
         let peer = Self(http.clone(), url.to_owned(), greeting.headers()["mcp-session-id"].to_str().unwrap().into());
         peer.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await;
         peer
+    }
+
+    /// The result of a request.
+    pub async fn ask(&self, request: Value) -> Value {
+        let events = self.send(request).await.text().await.unwrap();
+        let last = events.lines().filter_map(|line| line.strip_prefix("data: ")).next_back();
+        last.unwrap().parse::<Value>().unwrap()["result"].take()
     }
 
     async fn send(&self, message: impl ToString) -> reqwest::Response {
@@ -39,7 +46,7 @@ impl Peer {
     }
 }
 
-fn call(params: Value) -> Value {
+pub fn call(params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params })
 }
 
@@ -84,10 +91,10 @@ async fn the_token_the_host_and_the_origin_are_checked() {
     }
     assert!(Import::url("cell", &url).bearer_token("open-sesame").connect().await.is_ok());
     let import = Import::url("cell", url + "?key=secret-2").bearer_token("secret-1");
-    let shown = format!("{import:?} {:?}", Server::new(tools::session()).bearer_token("secret-3"))
+    let shown = format!("{import:?} {:?}", tools::server().bearer_token("secret-3"))
         + &format!("{:?}", import.connect().await.unwrap_err());
     assert!(!shown.contains("secret"), "{shown}");
-    assert!(Server::new(tools::session()).bearer_token("").listen(0).await.is_err());
+    assert!(tools::server().bearer_token("").listen(0).await.is_err());
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! MCP, both ways.
 
+mod about;
+mod changes;
 mod http;
 mod import;
 mod real;

@@ -151,3 +151,14 @@ fn no_more_calls_start_while_256_replies_are_unread() {
         assert_eq!(peer.receive()["result"]["isError"], false);
     }
 }
+
+#[test]
+fn a_client_is_told_of_a_changed_list_once_however_often_it_has_greeted() {
+    let mut peer = Peer::start();
+    peer.send(json!({ "method": "notifications/initialized" }));
+    assert_eq!(peer.ask("ping", json!({}))["result"], json!({}));
+    let first = peer.ask("tools/call", json!({ "name": "keep", "arguments": { "names": ["get"] } }));
+    assert!([first, peer.receive()].iter().any(|message| message["method"] == "notifications/tools/list_changed"));
+    assert_eq!(peer.ask("tools/list", json!({}))["result"]["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(peer.ask("tools/call", json!({ "name": "put", "arguments": { "value": 1 } }))["error"]["code"], -32602);
+}
