@@ -152,3 +152,30 @@ async fn a_hook_can_deny_or_answer_and_its_panic_is_contained() {
     assert_eq!(outcome.status(), Panicked);
     assert!(!outcome.text().contains("w:secret"));
 }
+
+#[tokio::test]
+async fn a_policy_is_asked_before_the_approver_and_the_hooks_and_spares_them_what_it_refuses() {
+    let log = Log::default();
+    let noting = |who: &'static str| {
+        let log = log.clone();
+        move |call: CallHandle| {
+            log.lock().unwrap().push(who.to_owned());
+            let claims = call.arguments()["claims"].as_str().unwrap().to_owned();
+            async move {
+                assert_ne!(claims, format!("r:{who}"));
+                if claims == format!("w:{who}") { Decision::deny("never") } else { Decision::allow() }
+            }
+        }
+    };
+    let session = builder().hook(Obedient("hook", log.clone())).approver(noting("approver"));
+    let session = session.policy(noting("one")).policy(noting("two")).build().unwrap();
+    let asked = async |claims, then| {
+        let status = session.run([hold_then(claims, 0, then)]).await[0].status();
+        let names = std::mem::take(&mut *log.lock().unwrap());
+        (status, Vec::from_iter(names.iter().map(|line| line.split(' ').next().unwrap())).join(" "))
+    };
+    assert_eq!(asked("w:a", "ask").await, (Done, "one two approver hook hook hook".to_owned()));
+    assert_eq!(asked("w:a", "ok").await, (Done, "one two hook hook hook".to_owned()));
+    assert_eq!(asked("w:two", "ask").await, (Denied, "one two".to_owned()));
+    assert_eq!(asked("r:one", "ask").await, (Denied, "one".to_owned()));
+}

@@ -12,10 +12,13 @@ mod limits;
 mod narrowing;
 mod nesting;
 mod ordering;
+mod own_limits;
+mod pictures;
 mod property;
 mod reentry;
 mod runtimes;
 #[path = "../spans/mod.rs"]
 mod spans;
 mod support;
+mod variants;
 mod views;
