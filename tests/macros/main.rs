@@ -1,10 +1,14 @@
 //! Declarations: what they may look like, and the error for each mistake.
 
+mod about;
+mod commands;
 mod hygiene;
 mod methods;
 mod parameters;
 mod registry;
 mod results;
+#[path = "../rules/mod.rs"]
+mod rules;
 mod six_tools;
 
 use tool_runtime::{Call, Outcome, Registry, Session, SessionBuilder};

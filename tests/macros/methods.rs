@@ -40,6 +40,18 @@ impl Shelf {
     #[tool]
     async fn absent(&self, _: NoSuchType) {}
 
+    /// Be a tool on one condition.
+    #[cfg_attr(all(), tool(concurrency = "read"))]
+    async fn present(&self, #[arg(default = 1)] number: u8) -> u8 {
+        number
+    }
+
+    /// Be a plain method, since the condition fails.
+    #[cfg_attr(any(), tool)]
+    async fn plain(&self, #[arg(default = 1)] number: u8) -> u8 {
+        number
+    }
+
     fn section(&self, title: &str) -> char {
         title.chars().next().unwrap_or('?')
     }
@@ -54,5 +66,13 @@ async fn methods_take_self_as_their_state_and_inherit_the_group() {
         Vec::from_iter(session.plan(calls.clone()).calls().iter().map(|planned| planned.access().unwrap().to_string()));
     assert_eq!(claims, ["write shelf/E", "read shelf", "write orders", "nothing"]);
     assert_eq!(session.run(calls).await[1].text(), r#"["Emma"]"#);
-    assert_eq!((Shelf::add_tool().group(), session.registry().iter().len()), (Some("shelf"), 4));
+    assert_eq!((Shelf::add_tool().group(), session.registry().iter().len()), (Some("shelf"), 5));
+}
+
+#[tokio::test]
+async fn a_method_is_a_tool_if_the_condition_of_its_cfg_attr_holds() {
+    let session = || crate::session(module_path!()).state(Shelf::default());
+    assert_eq!(crate::run(session(), "present", "{}").await.text(), "1");
+    assert_eq!(crate::run(session(), "plain", "{}").await.status(), tool_runtime::Status::UnknownTool);
+    assert_eq!(Shelf::default().plain(2).await, 2);
 }

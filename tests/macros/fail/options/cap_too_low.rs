@@ -1,0 +1,11 @@
+use tool_runtime::tool;
+
+/// Get a value.
+#[tool(max_result_bytes = 100)]
+async fn get(key: String) {
+    drop(key);
+}
+
+fn main() {
+    let _ = get_tool();
+}

@@ -1,0 +1,11 @@
+use tool_runtime::tool;
+
+/// Get a value.
+#[tool(grace_period = 2 + 3)]
+async fn get(key: String) {
+    drop(key);
+}
+
+fn main() {
+    let _ = get_tool();
+}
