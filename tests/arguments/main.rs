@@ -11,4 +11,5 @@ mod public;
 mod repairs;
 #[path = "../rules/mod.rs"]
 mod rules;
+mod search;
 mod support;

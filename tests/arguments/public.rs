@@ -61,7 +61,7 @@ fn verdicts(prepare: fn(&mut Map<String, Value>)) -> (Vec<String>, u32, u32) {
 }
 
 /// Turns the leaderboard's type names into those of JSON Schema.
-fn translate(schema: &mut Value) {
+pub fn translate(schema: &mut Value) {
     match schema["type"].as_str() {
         Some("dict") => schema["type"] = "object".into(),
         Some("float") => schema["type"] = "number".into(),

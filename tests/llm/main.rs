@@ -9,11 +9,13 @@ mod damage;
 #[path = "../data/mod.rs"]
 mod data;
 mod evidence;
+mod freeform;
 mod hosts;
 mod live;
 mod recordings;
 mod requests;
 mod saved;
+mod search;
 mod server;
 #[path = "../spans/mod.rs"]
 mod spans;
