@@ -2,7 +2,9 @@
 
 #[path = "../files/mod.rs"]
 mod files;
+mod patch;
 mod script;
+mod shell;
 mod task;
 mod terminal;
 
@@ -14,10 +16,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use tool_runtime::llm::{Agent, Client, Error, Format, StopReason};
+use tool_runtime::llm::{Agent, Client, Error, Format, Quirk, StopReason};
 use tool_runtime::{Decision, Events, Registry, Session, Timeline, mcp};
 
 use files::Files;
+use shell::Commands;
 use task::Subagents;
 use terminal::Terminal;
 
@@ -46,7 +49,7 @@ struct Options {
     /// The directory to work in. Each change to it needs your approval.
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Approve every change.
+    /// Approve every change, and every command of a real model.
     #[arg(long)]
     yes: bool,
     /// Offer only these tools, such as write_file,read_file.
@@ -66,7 +69,8 @@ impl Options {
             (None, None) => return Ok(None),
             (None, Some(model)) => Client::from_env(self.format, model)?,
             (Some(url), model) => Client::new(self.format, url, model.as_deref().unwrap_or("default"))
-                .api_key(std::env::var("LLM_API_KEY").unwrap_or_default()),
+                .api_key(std::env::var("LLM_API_KEY").unwrap_or_default())
+                .quirk(Quirk::NoCustomTools),
         };
         Ok(Some(client.stream(!self.no_stream).max_tokens(self.max_tokens).cache(true).store(false)))
     }
@@ -113,6 +117,7 @@ async fn main() -> Result<()> {
     let (model, asker) = (client.clone(), terminal.clone());
     let session = files
         .session(&options.registry().await?)
+        .state(if client.is_some() && !options.yes { Commands::Confirmed } else { Commands::Trusted })
         .state(Subagents(Box::new(move |session| agent(model.clone(), script::subagent, session))))
         .approver(move |call| approve(asker.clone(), call))
         .build()?;

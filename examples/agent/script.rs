@@ -13,16 +13,17 @@ pub fn main_agent() -> ScriptedModel {
     calls([
         ("write_file", r#"{"path":"src/main.rs","content":"fn main() { println!(\"helo\") }"}"#),
         ("write_file", r#"{"path":"README.md","content":"It greets."}"#),
-        ("write_file", r#"{"path":"TODO.md","content":"Add tests."}"#),
+        ("apply_patch", r#"{"input":"*** Add File: TODO.md\n+Add tests."}"#),
         ("edit_file", r#"{"path":"src/main.rs","old":"helo","new":"hello"}"#),
         ("read_file", r#"{"path":"README.md"}"#),
         ("read_file", r#"{"path":"src/main.rs"}"#),
-        ("task", r#"{"agent_id":"explore","prompt":"Where is the greeting?"}"#),
-        ("list_dir", "{}"),
+        ("task", r#"{"agent_id":"explore","prompt":"Where is the greeting?","path":"src"}"#),
+        ("shell", r#"{"command":"ls | wc -l"}"#),
     ])
     .text("The project greets with \"hello\".")
 }
 
 pub fn subagent() -> ScriptedModel {
-    calls([("grep", r#"{"pattern":"hello"}"#), ("list_dir", r#"{"path":"src"}"#)]).text("In src/main.rs, line 1.")
+    calls([("grep", r#"{"pattern":"hello","path":"src"}"#), ("list_dir", r#"{"path":"src"}"#)])
+        .text("In src/main.rs, line 1.")
 }

@@ -14,7 +14,7 @@ const MAX_MATCHES: usize = 200;
 pub struct Files {
     /// The operating system resolves each path beneath this handle, or refuses it.
     dir: Dir,
-    root: PathBuf,
+    pub root: PathBuf,
     /// Whether each change needs approval.
     pub confirm: bool,
     /// Added to each call, so that a demonstration has something to show.
@@ -25,7 +25,7 @@ pub struct Files {
 impl Files {
     /// Write a file, in place of any that has this path.
     #[tool(blocking, path = path, approval = self.confirm)]
-    fn write_file(&self, path: &Path, content: &str) -> Result<String> {
+    pub fn write_file(&self, path: &Path, content: &str) -> Result<String> {
         let path = self.reach(path);
         if let Some(parent) = path.parent() {
             self.dir.create_dir_all(parent).with_context(|| cannot("write", path))?;
@@ -36,7 +36,7 @@ impl Files {
 
     /// Read a text file.
     #[tool(blocking, concurrency = "read", path = path)]
-    fn read_file(&self, path: &Path) -> Result<String> {
+    pub fn read_file(&self, path: &Path) -> Result<String> {
         self.text(self.reach(path))
     }
 

@@ -9,14 +9,15 @@ use tool_runtime::{Call, Decision, Registry, Session, SessionBuilder, Status};
 use crate::files::Files;
 
 fn session(dir: &Path) -> SessionBuilder {
-    Files::open(dir).unwrap().session(&Registry::collect().unwrap()).approver(|_| async { Decision::allow() })
+    let registry = Registry::builder().module("examples::files").build().unwrap();
+    Files::open(dir).unwrap().session(&registry).approver(|_| async { Decision::allow() })
 }
 
-fn call(name: &str, arguments: Value) -> Call {
+pub fn call(name: &str, arguments: Value) -> Call {
     Call::new("", name, arguments.to_string())
 }
 
-fn write(path: impl AsRef<Path>, content: &str) -> Call {
+pub fn write(path: impl AsRef<Path>, content: &str) -> Call {
     call("write_file", json!({ "path": path.as_ref(), "content": content }))
 }
 

@@ -1,6 +1,13 @@
-//! The examples: their file tools, and the programs themselves.
+//! The examples: their tools, and the programs themselves.
 
+mod agent_tools;
 mod file_tools;
 #[path = "../../examples/files/mod.rs"]
 mod files;
+#[path = "../../examples/agent/patch.rs"]
+mod patch;
 mod programs;
+#[path = "../../examples/agent/shell.rs"]
+mod shell;
+#[path = "../../examples/agent/task.rs"]
+mod task;

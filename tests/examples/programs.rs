@@ -29,7 +29,7 @@ fn the_small_examples_show_what_they_say() {
 #[test]
 fn the_agent_needs_no_arguments() {
     let shown = run("agent", &[], "");
-    let expected = ["ok: fn main() { println!(\"hello\") }", "ok: In src/main.rs, line 1.", "serial total"];
+    let expected = ["ok: fn main() { println!(\"hello\") }", "ok: In src/main.rs, line 1.", "3\\n", "serial total"];
     assert!(expected.iter().all(|part| shown.contains(part)) && !shown.contains("failed"), "{shown}");
 }
 
