@@ -217,7 +217,11 @@ fn a_long_chain_at_each_level_lowers_the_limit_on_nesting_to_what_fits_on_the_st
 #[test]
 fn a_malformed_keyword_that_an_older_draft_ignores_is_not_sent() {
     let inner = json!({ "type": "integer", "prefixItems": [], "deprecated": "soon", "dependentRequired": { "a": 1 } });
-    let registry = tool(json!({ "$schema": "http://json-schema.org/draft-07/schema#", "properties": { "n": inner } }));
+    let draft = "http://json-schema.org/draft-07/schema#";
+    let registry = tool(json!({ "$schema": draft, "properties": { "n": inner } }));
     assert_eq!(shown(Format::Anthropic, &registry)["properties"]["n"], json!({ "type": "integer" }));
     assert_enforced(&registry, json!({ "n": 1 }), json!({ "n": "x" }));
+
+    let registry = tool(json!({ "properties": { "n": { "$schema": draft, "anyOf": [inner] } } }));
+    assert!(!shown(Format::Anthropic, &registry).to_string().contains("prefixItems"));
 }

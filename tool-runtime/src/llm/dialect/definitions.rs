@@ -27,7 +27,6 @@ const DROPPED: [&str; 10] = [
 
 struct Definitions<'a> {
     root: &'a Value,
-    is_of_older_draft: bool,
     /// By `$id`, and by `#` and an anchor.
     named: HashMap<String, &'a Value>,
     /// The name that each target has got, by its address.
@@ -38,22 +37,23 @@ struct Definitions<'a> {
 }
 
 pub(super) fn gather(schema: &Value) -> Keywords {
-    let given = schema;
-    let mut schema = given.clone();
+    let mut schema = schema.clone();
     tolerate(&mut schema);
-    let names_a_draft = given.get("$schema").or(schema.get("$schema")).is_some();
-    let mut definitions = Definitions::new(&schema, names_a_draft && !is_valid(&schema));
+    let mut definitions = Definitions::new(&schema);
     let mut root = definitions.rewrite(&definitions.unwrapped());
     let mut all = Keywords::new();
     while let Some((name, target)) = definitions.pending.pop() {
         all.insert(name, target.as_object().map_or_else(|| target.clone(), |own| definitions.rewrite(own).into()));
     }
     root.extend((!all.is_empty()).then(|| ("$defs".to_owned(), all.into())));
+    if !is_valid(&root.clone().into()) {
+        walk(&mut root, &mut drop_malformed);
+    }
     root
 }
 
 impl<'a> Definitions<'a> {
-    fn new(root: &'a Value, is_of_older_draft: bool) -> Self {
+    fn new(root: &'a Value) -> Self {
         let (mut named, mut pending) = (HashMap::new(), vec![root]);
         while let Some(schema) = pending.pop() {
             for (keyword, prefix) in [("$id", ""), ("id", ""), ("$anchor", "#"), ("$dynamicAnchor", "#")] {
@@ -62,7 +62,7 @@ impl<'a> Definitions<'a> {
             }
             pending.extend(children(schema).map(|(_, child)| child));
         }
-        Self { root, is_of_older_draft, named, names: HashMap::new(), taken: HashSet::new(), pending: Vec::new() }
+        Self { root, named, names: HashMap::new(), taken: HashSet::new(), pending: Vec::new() }
     }
 
     fn target(&self, reference: &str) -> Option<&'a Value> {
@@ -106,9 +106,6 @@ impl<'a> Definitions<'a> {
             });
             schema.extend(name.map(|name| ("$ref".to_owned(), format!("#/$defs/{name}").into())));
             modernize(schema);
-            if self.is_of_older_draft {
-                drop_malformed(schema);
-            }
         });
         schema
     }
@@ -146,7 +143,8 @@ fn modernize(schema: &mut Keywords) {
     }
 }
 
-/// Drops the keywords whose values 2020-12 refuses. An older draft has let them pass, since it did not know them.
+/// Drops the keywords whose values 2020-12 refuses. They came this far in an older draft, or in a part
+/// that the validator had no cause to read.
 fn drop_malformed(schema: &mut Keywords) {
     schema.retain(|keyword, value| {
         let mut alone = Keywords::from_iter([(keyword.clone(), value.take())]);
