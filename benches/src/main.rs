@@ -9,12 +9,13 @@ mod measure;
 mod overheads;
 mod peers;
 mod scale;
+mod search;
 mod streams;
 mod turns;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); 10] = [
         ("turns", turns::run),
         ("streams", streams::run),
         ("dispatch", dispatch::run),
@@ -22,6 +23,7 @@ fn main() {
         ("instructions", instructions::run),
         ("scale", scale::batches),
         ("growth", growth::run),
+        ("search", search::run),
         ("sessions", scale::sessions),
         ("compile", compile::run),
     ];
