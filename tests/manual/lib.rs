@@ -20,4 +20,5 @@ pages! {
     providers "../../docs/providers.md"
     scheduling "../../docs/scheduling.md"
     testing "../../docs/testing.md"
+    tool_sets "../../docs/tool-sets.md"
 }
