@@ -53,7 +53,11 @@ pub(crate) fn in_place(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
 /// Calls `visit` with each of the [`children`].
 pub(crate) fn subschemas(schema: &mut Map<String, Value>, mut visit: impl FnMut(&str, &mut Value)) {
     for (keyword, value) in schema {
-        let mut visit = |inner: &mut Value| is_schema(inner).then(|| visit(keyword, inner)).unwrap_or_default();
+        let mut visit = |inner: &mut Value| {
+            if is_schema(inner) {
+                visit(keyword, inner);
+            }
+        };
         match value {
             Value::Object(all) if BY_NAME.contains(&keyword.as_str()) => all.values_mut().for_each(visit),
             _ if !DIRECT.contains(&keyword.as_str()) => {}

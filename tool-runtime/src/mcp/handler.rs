@@ -127,7 +127,11 @@ impl ServerHandler for Handler {
         drop(place);
 
         // Nothing here waits for the client, so one that reads no more can still cancel.
-        let report = context.ct.run_until_cancelled(async { Some(progress?.forward(&context.peer).await) });
+        let report = context.ct.run_until_cancelled(async {
+            if let Some(progress) = progress {
+                progress.forward(&context.peer).await;
+            }
+        });
         let cancel = async {
             context.ct.cancelled().await;
             canceller.cancel();
