@@ -224,4 +224,8 @@ fn a_malformed_keyword_that_an_older_draft_ignores_is_not_sent() {
 
     let registry = tool(json!({ "properties": { "n": { "$schema": draft, "anyOf": [inner] } } }));
     assert!(!shown(Format::Anthropic, &registry).to_string().contains("prefixItems"));
+
+    let unread = json!({ "prefixItems": [{ "patternProperties": { "ids[]": {} } }] });
+    let registry = tool(json!({ "$schema": draft, "properties": { "n": unread } }));
+    assert_eq!(shown(Format::Anthropic, &registry)["properties"]["n"], json!({ "prefixItems": [{}] }));
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use jsonschema::Validator;
 use jsonschema::json::JsonText;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::keywords::{address, children, in_place, reachable, target, walk};
 use super::nesting::is_deeper;
@@ -40,6 +40,8 @@ pub(crate) struct Schema {
     whole: OnceLock<Result<Validator<JsonText>, String>>,
     whole_closed: OnceLock<Option<Validator<JsonText>>>,
     parts: OnceLock<Option<Parts>>,
+    /// The document as one of 2020-12, from which each request's dialect starts.
+    pub(crate) modern: OnceLock<Map<String, Value>>,
 }
 
 /// What is known about the parameters of a function, beyond their schema.
@@ -90,8 +92,8 @@ impl Schema {
             Some(deepest.min(LONGEST_WAY / (chain(&document, part, &mut lengths, 0)? + 1)))
         });
         let (document, deepest) = (Box::new(document), deepest.unwrap_or(0));
-        let (whole, whole_closed, parts) = Default::default();
-        Self { document, declared, aliases, closed, shape, deepest, whole, whole_closed, parts }
+        let (whole, whole_closed, parts, modern) = Default::default();
+        Self { document, declared, aliases, closed, shape, deepest, whole, whole_closed, parts, modern }
     }
 
     pub(crate) fn document(&self) -> &Value {

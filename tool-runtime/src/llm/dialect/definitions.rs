@@ -5,7 +5,6 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use jsonschema::draft202012::meta::is_valid;
 use serde_json::Value;
 
 use super::{Keywords, describe};
@@ -143,6 +142,10 @@ fn modernize(schema: &mut Keywords) {
     }
 }
 
+fn is_valid(schema: &Value) -> bool {
+    jsonschema::options_for::<jsonschema::json::JsonText>().offline().build(schema).is_ok()
+}
+
 /// Drops the keywords whose values 2020-12 refuses. They came this far in an older draft, or in a part
 /// that the validator had no cause to read.
 fn drop_malformed(schema: &mut Keywords) {
@@ -152,7 +155,7 @@ fn drop_malformed(schema: &mut Keywords) {
         let mut within = VecDeque::new();
         subschemas(&mut alone, |_, inner| within.extend(inner.as_object_mut().map(std::mem::take)));
         let mut alone = Value::from(alone);
-        let is_kept = is_valid(&alone);
+        let is_kept = keyword == "$ref" || is_valid(&alone);
         if let Value::Object(alone) = &mut alone {
             subschemas(alone, |_, inner| {
                 inner.as_object_mut().into_iter().for_each(|own| *own = within.pop_front().unwrap_or_default());

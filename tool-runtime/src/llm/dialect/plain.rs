@@ -43,7 +43,7 @@ fn expected_form(mut root: Keywords) -> Keywords {
 }
 
 pub(super) fn plain(tool: &Tool) -> Keywords {
-    let mut root = expected_form(definitions::gather(tool.schema()));
+    let mut root = expected_form(tool.schema.modern.get_or_init(|| definitions::gather(tool.schema())).clone());
     root.retain(|keyword, _| keyword != "title");
     show_branches(&mut root);
     describe(&mut root, |keyword, _| NOT_AT_ROOT.contains(&keyword));
