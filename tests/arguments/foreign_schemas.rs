@@ -157,6 +157,14 @@ fn a_union_beside_an_objects_own_members_is_not_strict() {
 }
 
 #[test]
+fn a_list_of_no_choices_is_not_strict() {
+    let schema = |choices| json!({ "properties": { "n": { "type": "number", "enum": choices } } });
+    for format in [Format::Anthropic, Format::OpenAiChat] {
+        assert_eq!([json!([1]), json!([])].map(|choices| is_strict(format, schema(choices))), [true, false]);
+    }
+}
+
+#[test]
 fn gemini_refuses_more_tools_than_it_takes_before_any_request() {
     let registry = |count| {
         Registry::builder().tools((0..count).map(|n| echo(&format!("t{n:03}"), json!({})).unwrap())).build().unwrap()

@@ -180,7 +180,8 @@ fn closed(tool: &Tool, mut root: Keywords, sayable: impl Fn(&str, &Value) -> boo
         possible &= [has("type") || has("properties"), has("anyOf"), has("$ref")].iter().filter(|&&has| has).count()
             == 1
             && (has_type(schema, "object") || !has("properties"))
-            && !["allOf", "patternProperties", "prefixItems"].into_iter().any(has);
+            && !["allOf", "patternProperties", "prefixItems"].into_iter().any(has)
+            && schema.get("enum").is_none_or(|choices| *choices != json!([]));
         if has_type(schema, "object") {
             let properties = schema.get("properties").and_then(Value::as_object);
             possible &= required(schema).all(|name| properties.is_some_and(|all| all.contains_key(name)));
