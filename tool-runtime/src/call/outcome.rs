@@ -8,7 +8,7 @@ use super::output::{Image, Output};
 use super::request::Call;
 use crate::arguments::Repair;
 
-/// How a call ended: it ran, it was cut short, or it never ran.
+/// How a call ended: it ran, it was cut short, or it never ran. In a paused turn, it may not have ended yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
@@ -32,6 +32,8 @@ pub enum Status {
     Cancelled,
     /// It never ran, because an earlier call that it depends on went wrong.
     Skipped,
+    /// It has not ended: it was [deferred](crate::Decision::defer), or must wait for a call that was.
+    Pending,
 }
 
 impl Status {
@@ -58,6 +60,7 @@ impl fmt::Display for Status {
             Self::Denied => "denied",
             Self::Cancelled => "cancelled",
             Self::Skipped => "skipped",
+            Self::Pending => "pending",
         })
     }
 }

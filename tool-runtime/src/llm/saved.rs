@@ -120,6 +120,7 @@ enum SavedStatus {
     Denied,
     Cancelled,
     Skipped,
+    Pending,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use crate::order::Ticket;
 pub(crate) enum Action<C, U> {
     /// The call is due: have the runtime of its turn [begin](super::Machine::begin) it.
     Start(Ticket, TurnId),
-    /// The call has ended without running, and is gone.
+    /// The call has its answer without running, and is gone.
     Withdraw(C, Reason),
     /// Tell the approver or the tool that has the call to stop. The call still ends as usual.
     Interrupt(Ticket),
@@ -22,10 +22,12 @@ pub(crate) enum Action<C, U> {
     Forget(TurnId),
 }
 
-/// Why a call never ran.
+/// Why a call leaves without running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     Cancelled,
     /// It depends on the call at this index of its turn, which went wrong.
     Skipped(usize),
+    /// It must wait for a call of its turn that was deferred, or its turn is halted. It may be submitted again.
+    Pending,
 }

@@ -6,6 +6,7 @@ use super::action::{Action, Reason};
 use super::machine::{Begun, Call, Claims, Ending, Machine, Narrowed};
 use super::phase::{Phase, Step};
 use super::turn::{Position, Turn, TurnId};
+use crate::call::Status;
 use crate::order::{Access, Ticket, Tickets};
 
 /// Inputs about turns.
@@ -31,6 +32,19 @@ impl<C: Claims, U> Machine<C, U> {
     /// Does nothing once the turn is gone.
     pub(crate) fn cancel(&mut self, turn: TurnId) {
         self.cancel_together([turn]);
+    }
+
+    /// Lets no more calls of the turn start, and leaves them pending. Does nothing once the turn is gone.
+    pub(crate) fn halt(&mut self, turn: TurnId) {
+        let Some(record) = self.turn(turn) else { return };
+        let (tickets, mut freed) = (record.tickets.clone(), Tickets::new());
+        self.turns[turn.slot].halt();
+        for ticket in tickets {
+            if !matches!(self.phase(ticket), None | Some(Phase::Busy(_) | Phase::Lingering(_))) {
+                self.withdraw(ticket, Reason::Pending, &mut freed);
+            }
+        }
+        self.advance(freed);
     }
 
     /// Cancels all turns, now and in future.
@@ -80,13 +94,20 @@ impl<C: Claims, U> Machine<C, U> {
         }
     }
 
-    /// Counts a call that was answered at once, and so holds nobody up.
-    pub(crate) fn refuse(&mut self, turn: TurnId) {
+    /// Counts a call that takes no place: it is refused at once, or has been answered before a pause. `held` are
+    /// the claims that it ended with, or if it is still pending, those that it would have in the order.
+    pub(crate) fn count(&mut self, turn: TurnId, held: &Access, is_read_only: bool, ending: Ending) {
+        let is_fault = self.is_fault(ending, || is_read_only);
         let record = &mut self.turns[turn.slot];
-        if self.skip_after_failure {
-            record.mark_fault(record.submitted, &Access::exclusive(), record.submitted);
-        }
+        let index = record.submitted;
         record.submitted += 1;
+        match ending.status {
+            Status::Pending => record.mark_pending(index, held),
+            Status::Skipped if is_read_only => {}
+            Status::Skipped => record.mark_fault(index, held, record.fault_before(index, held).unwrap_or(index)),
+            _ if is_fault => record.mark_fault(index, held, index),
+            _ => {}
+        }
     }
 
     /// Hands over a call that is due. Returns `None` if it has been withdrawn since, or is now.
@@ -109,12 +130,10 @@ impl<C: Claims, U> Machine<C, U> {
 
     /// The approver has allowed the call.
     pub(crate) fn approve(&mut self, ticket: Ticket) {
-        let call = &mut self.calls[ticket];
-        call.needs_approval = false;
-        if self.turns[call.position.turn.slot].cancelled {
-            self.withdraw_alone(ticket, Reason::Cancelled);
-        } else {
-            self.proceed(ticket);
+        self.calls[ticket].needs_approval = false;
+        match self.obstacle(ticket) {
+            None | Some(Reason::Skipped(_)) => self.proceed(ticket),
+            Some(reason) => self.withdraw_alone(ticket, reason),
         }
     }
 
@@ -137,13 +156,16 @@ impl<C: Claims, U> Machine<C, U> {
     /// The step has ended the call, and nothing of it runs any more.
     #[inline(always)]
     pub(crate) fn end(&mut self, ticket: Ticket, ending: Ending) -> C {
-        self.answer(ticket, ending);
-        self.release(ticket)
+        let mut freed = Tickets::new();
+        self.answer(ticket, ending, &mut freed);
+        self.leave(ticket, freed)
     }
 
     /// Like [`Self::end`], but the call keeps its claims and its place until [`Self::release`].
     pub(crate) fn linger(&mut self, ticket: Ticket, ending: Ending) {
-        let turn = self.answer(ticket, ending);
+        let mut freed = Tickets::new();
+        let turn = self.answer(ticket, ending, &mut freed);
+        self.advance(freed);
         // Calls are otherwise skipped as they become free, which those behind this one may never do.
         // A skipped call can doom the next, so this goes on until a round skips none.
         while let Some(&last) = self.turn(turn).and_then(|record| record.tickets.last()) {
@@ -159,14 +181,8 @@ impl<C: Claims, U> Machine<C, U> {
     }
 
     /// Frees the claims and the place of a call that lingered.
-    #[inline(always)]
     pub(crate) fn release(&mut self, ticket: Ticket) -> C {
-        let mut freed = Tickets::new();
-        let data = self.remove(ticket, &mut freed);
-        if !freed.is_empty() {
-            self.advance(freed);
-        }
-        data
+        self.leave(ticket, Tickets::new())
     }
 
     /// The read-only call with this `number` changes a context. The call may have ended.

@@ -86,7 +86,7 @@ pub(crate) struct Begun {
     pub(crate) after: Option<u64>,
 }
 
-/// How a step ended its call.
+/// How a step ended its call. With `Status::Pending`, it has deferred it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ending {
     pub(crate) status: Status,
@@ -137,6 +137,15 @@ impl<C: Claims, U> Machine<C, U> {
     #[inline(always)]
     pub(crate) fn is_answered(&self, turn: TurnId) -> bool {
         self.turn(turn).is_none_or(|record| record.unanswered == 0)
+    }
+
+    /// Whether a turn was cancelled, and so is not to go on after a pause.
+    pub(crate) fn is_cancelled(&self, turn: TurnId) -> bool {
+        self.turn(turn).is_some_and(|record| record.cancelled && !record.is_halted())
+    }
+
+    pub(crate) fn is_halted(&self, turn: TurnId) -> bool {
+        self.turn(turn).is_some_and(Turn::is_halted)
     }
 
     pub(crate) fn is_all_answered(&self) -> bool {
@@ -202,14 +211,21 @@ impl<C: Claims, U> Machine<C, U> {
         self.turns.get(turn.slot).filter(|record| record.serial == turn.serial)
     }
 
-    /// Why a call that waits is never to run.
+    /// Why a call that waits is not to run.
     #[inline(always)]
     pub(super) fn obstacle(&self, ticket: Ticket) -> Option<Reason> {
         let Call { position, data, .. } = &self.calls[ticket];
         let turn = &self.turns[position.turn.slot];
-        if turn.cancelled {
-            return Some(Reason::Cancelled);
+        if !turn.cancelled && turn.obstacles.is_none() {
+            return None;
         }
-        turn.fault_before(position.index, data.admitted()).map(Reason::Skipped)
+        turn.obstacle(position.index, data.admitted(), data.ordering())
+    }
+
+    /// Whether the calls that depend on one which was not skipped itself are to be.
+    #[inline(always)]
+    pub(super) fn is_fault(&self, Ending { status, in_doubt }: Ending, is_read_only: impl FnOnce() -> bool) -> bool {
+        !matches!(status, Status::Ok | Status::Cancelled | Status::Pending)
+            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !is_read_only())
     }
 }

@@ -76,14 +76,16 @@ impl<C: Claims, U> Machine<C, U> {
         self.advance(freed);
     }
 
-    /// Ends a call that neither the approver nor the tool has.
+    /// Takes a call out that neither the approver nor the tool has.
     pub(super) fn withdraw(&mut self, ticket: Ticket, reason: Reason, freed: &mut Tickets) {
         let Call { position, data, .. } = &self.calls[ticket];
         let Position { turn, index } = *position;
-        if let Reason::Skipped(cause) = reason
-            && !data.admitted().is_read_only()
-        {
-            self.turns[turn.slot].mark_fault(index, data.admitted(), cause);
+        match reason {
+            Reason::Skipped(cause) if !data.admitted().is_read_only() => {
+                self.turns[turn.slot].mark_fault(index, data.admitted(), cause);
+            }
+            Reason::Pending => self.turns[turn.slot].mark_pending(index, data.ordering()),
+            Reason::Skipped(_) | Reason::Cancelled => {}
         }
         let data = self.remove(ticket, freed);
         self.actions.push_back(Action::Withdraw(data, reason));
@@ -100,19 +102,48 @@ impl<C: Claims, U> Machine<C, U> {
 
     /// Makes a busy call linger, and returns its turn, which this may have ended.
     #[inline(always)]
-    pub(super) fn answer(&mut self, ticket: Ticket, Ending { status, in_doubt }: Ending) -> TurnId {
-        let Call { data, phase, position, .. } = &mut self.calls[ticket];
+    pub(super) fn answer(&mut self, ticket: Ticket, ending: Ending, freed: &mut Tickets) -> TurnId {
+        let Call { phase, position, .. } = &mut self.calls[ticket];
         let (Phase::Busy(step), Position { turn, index }) = (*phase, *position) else {
             unreachable!("a call ends once")
         };
         *phase = Phase::Lingering(step);
-        let is_fault = !matches!(status, Status::Ok | Status::Cancelled)
-            && (self.skip_after_failure || (status.is_cut_short() || in_doubt) && !data.admitted().is_read_only());
-        if is_fault {
+        if self.is_fault(ending, || self.calls[ticket].data.admitted().is_read_only()) {
             self.turns[turn.slot].mark_fault(index, self.calls[ticket].held(), index);
+        } else if ending.status == Status::Pending {
+            self.defer(ticket, freed);
         }
         self.count_answer(turn);
         turn
+    }
+
+    /// Withdraws the calls of its turn that wait for a deferred call, or for one of those. They go at once, free or
+    /// not, so that the turn can pause, and no other turn waits for them.
+    #[cold]
+    fn defer(&mut self, ticket: Ticket, freed: &mut Tickets) {
+        let Call { data, position, .. } = &self.calls[ticket];
+        let turn = position.turn;
+        self.turns[turn.slot].mark_pending(position.index, data.ordering());
+        let mut pending = vec![(ticket, data.ordering().clone())];
+        while let Some((earlier, ordering)) = pending.pop() {
+            for later in self.calls.later(earlier, &ordering) {
+                let Call { data, position, phase, .. } = &self.calls[later];
+                if position.turn == turn && *phase == Phase::Queued {
+                    pending.push((later, data.ordering().clone()));
+                    self.withdraw(later, Reason::Pending, freed);
+                }
+            }
+        }
+    }
+
+    /// Takes an answered call out of the order, and moves on the calls that this frees, with those `freed` already.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, ticket: Ticket, mut freed: Tickets) -> C {
+        let data = self.remove(ticket, &mut freed);
+        if !freed.is_empty() {
+            self.advance(freed);
+        }
+        data
     }
 
     #[inline(always)]

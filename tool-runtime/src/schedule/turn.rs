@@ -1,5 +1,6 @@
 //! What the machine knows of the calls of one message.
 
+use super::action::Reason;
 use crate::order::{Access, Marks, Tickets};
 
 /// Names a turn of one machine, and never a later one.
@@ -14,6 +15,11 @@ impl TurnId {
     #[inline]
     pub(crate) fn slot(self) -> usize {
         self.slot
+    }
+
+    /// A number that no other turn of the machine has had.
+    pub(crate) fn serial(self) -> u64 {
+        self.serial
     }
 }
 
@@ -39,7 +45,19 @@ pub(super) struct Turn {
     pub(super) cancelled: bool,
     /// Implies `cancelled`.
     pub(super) dropped: bool,
-    faults: Option<Box<Marks<Fault>>>,
+    pub(super) obstacles: Option<Box<Obstacles>>,
+}
+
+/// What keeps later calls of a turn from running, beside a cancel. Most turns have nothing of the kind.
+#[derive(Default)]
+#[cfg_attr(test, derive(Clone))]
+pub(super) struct Obstacles {
+    faults: Marks<Fault>,
+    /// The indices of the calls that are pending, on the claims that they had in the order. No later call that
+    /// conflicts with those is `Queued`.
+    pending: Marks<usize>,
+    /// Each of the turn's calls in the order is `Busy` or `Lingering`.
+    is_halted: bool,
 }
 
 /// A call whose dependants are skipped. The earliest compares least.
@@ -54,17 +72,42 @@ impl Turn {
     #[inline]
     pub(super) fn new(serial: u64, streaming: bool, cancelled: bool) -> Self {
         let tickets = Tickets::new();
-        Self { serial, tickets, submitted: 0, unanswered: 0, streaming, cancelled, dropped: false, faults: None }
+        Self { serial, tickets, submitted: 0, unanswered: 0, streaming, cancelled, dropped: false, obstacles: None }
     }
 
     /// Has the calls after `index` that conflict with `access` skipped, on account of the call at `cause`.
     pub(super) fn mark_fault(&mut self, index: usize, access: &Access, cause: usize) {
-        self.faults.get_or_insert_default().insert(access, Fault { index, cause });
+        self.obstacles.get_or_insert_default().faults.insert(access, Fault { index, cause });
+    }
+
+    /// Has the calls after `index` that would wait for `ordering` left pending.
+    pub(super) fn mark_pending(&mut self, index: usize, ordering: &Access) {
+        self.obstacles.get_or_insert_default().pending.insert(ordering, index);
+    }
+
+    pub(super) fn halt(&mut self) {
+        self.obstacles.get_or_insert_default().is_halted = true;
+    }
+
+    pub(super) fn is_halted(&self) -> bool {
+        self.obstacles.as_ref().is_some_and(|obstacles| obstacles.is_halted)
     }
 
     /// The index of the call on whose account the call at `index` is to be skipped.
-    #[inline]
     pub(super) fn fault_before(&self, index: usize, access: &Access) -> Option<usize> {
-        self.faults.as_ref()?.conflict(access).filter(|fault| fault.index < index).map(|fault| fault.cause)
+        self.obstacles.as_ref()?.faults.conflict(access).filter(|fault| fault.index < index).map(|fault| fault.cause)
+    }
+
+    /// Why the call at `index` is not to run.
+    #[cold]
+    pub(super) fn obstacle(&self, index: usize, admitted: &Access, ordering: &Access) -> Option<Reason> {
+        let pending = self.obstacles.as_ref().and_then(|obstacles| obstacles.pending.conflict(ordering));
+        if self.cancelled && !self.is_halted() {
+            Some(Reason::Cancelled)
+        } else if self.is_halted() || pending.is_some_and(|&earliest| earliest < index) {
+            Some(Reason::Pending)
+        } else {
+            self.fault_before(index, admitted).map(Reason::Skipped)
+        }
     }
 }

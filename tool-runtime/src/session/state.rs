@@ -136,7 +136,7 @@ impl State {
         self.wake(by.queued(number, queued).unwrap_or_default());
         by.ended(number, &outcome).into_iter().for_each(|end| self.announce(end));
         self.turns[turn.slot()].outcomes.push(outcome);
-        self.machine.refuse(turn);
+        self.machine.count(turn, &Access::exclusive(), false, Ending { status: refusal.0, in_doubt: false });
     }
 
     /// In a child session, takes smaller bounds. Changes nothing if a call here exceeds them.
@@ -322,7 +322,7 @@ impl State {
     fn withdraw(&mut self, Kept { call, job, .. }: Kept, reason: Reason) {
         let turn = call.0.position.turn;
         let answer = match reason {
-            Reason::Cancelled => wording::cancelled(),
+            Reason::Cancelled | Reason::Pending => wording::cancelled(),
             Reason::Skipped(cause) => wording::skipped(&self.turns[turn.slot()].outcomes[cause]),
         };
         self.answer(&call, answer);

@@ -165,17 +165,34 @@ impl<T> Order<T> {
     /// The latest `limit` calls that a new call would wait for, in call order, each with the
     /// widest resource on which the two meet.
     pub(crate) fn blockers<'a>(&self, access: &'a Access, limit: usize) -> Vec<(Ticket, Resource<'a>)> {
+        let found = self.conflicting(access, |seen, _| seen < limit);
+        let surplus = found.len().saturating_sub(limit);
+        found.into_iter().skip(surplus).collect()
+    }
+
+    /// The calls after `ticket` that conflict with `access`, in call order.
+    pub(crate) fn later(&self, ticket: Ticket, access: &Access) -> Vec<Ticket> {
+        self.conflicting(access, |_, owner| owner > ticket).into_keys().collect()
+    }
+
+    /// Follows each queue from its end for as long as `goes_on` accepts its calls, given how many it has seen there.
+    fn conflicting<'a>(
+        &self,
+        access: &'a Access,
+        goes_on: impl Fn(usize, Ticket) -> bool,
+    ) -> BTreeMap<Ticket, Resource<'a>> {
         let (mut found, mut node) = (BTreeMap::new(), None);
         for_each_lock(access, |path, mode| {
             node = path.last().map_or(Some(ROOT), |segment| self.nodes.child(node?, segment));
             for queue in node.into_iter().flat_map(|node| self.excluding(node, mode)) {
-                for lock in successors(queue.last, |&lock| self.locks[lock].previous).take(limit) {
-                    found.entry(self.locks[lock].owner).or_insert(Resource(path));
+                let owners =
+                    successors(queue.last, |&lock| self.locks[lock].previous).map(|lock| self.locks[lock].owner);
+                for (_, owner) in owners.enumerate().take_while(|&(seen, owner)| goes_on(seen, owner)) {
+                    found.entry(owner).or_insert(Resource(path));
                 }
             }
         });
-        let surplus = found.len().saturating_sub(limit);
-        found.into_iter().skip(surplus).collect()
+        found
     }
 
     /// The calls that wait for a free call, in call order. Each queue is followed for as long as

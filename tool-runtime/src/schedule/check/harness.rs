@@ -3,48 +3,11 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::claims;
-use super::oracle::{CONTEXT, Cells, Doing, Fate, Oracle, Rules, Stance, Turn};
+use super::moves::{Bound, Move, moves};
+use super::oracle::{Cells, Doing, Fate, Oracle, Rules, Stance, Turn};
 use crate::call::Status;
 use crate::order::{Access, Ticket};
 use crate::schedule::{Action, Claims, Ending, Limits, Machine, Reason, Settings, Step, TurnId};
-
-/// What may happen, beside what always may: calls that succeed, fail or time out, and turns that are
-/// finished, cancelled or dropped.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Bound {
-    /// In all turns together.
-    pub(super) calls: usize,
-    pub(super) turns: usize,
-    pub(super) claims: &'static [&'static str],
-    pub(super) approval: bool,
-    pub(super) streaming: bool,
-    /// A call may keep its claims past its outcome, as a thread does.
-    pub(super) threads: bool,
-    /// A running call may narrow to any of the claims that it holds.
-    pub(super) narrowing: bool,
-    /// Calls come through views with each execution.
-    pub(super) views: bool,
-}
-
-/// One input. Calls and turns are named by their indices in the oracle.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Move {
-    Open { streaming: bool },
-    Submit { turn: usize, claims: usize, asks: bool, stance: Stance },
-    Refuse(usize),
-    EndStream(usize),
-    Cancel(usize),
-    Drop(usize),
-    Finish(usize),
-    Close,
-    Begin(usize),
-    Approve(usize),
-    Narrow { call: usize, claims: usize },
-    End(usize, Fate),
-    Linger(usize, Fate),
-    Release(usize),
-    Update(usize),
-}
 
 /// A call's index, its claims and their stand-in.
 #[derive(Clone)]
@@ -69,6 +32,8 @@ pub(super) struct Harness<'a> {
     oracle: Oracle,
     /// A call's number is its index. A refused one has no ticket.
     tickets: Vec<Option<Ticket>>,
+    /// For each call, its index in `claims` and the claims that it has kept. A refused one has neither.
+    held: Vec<Option<(usize, Access)>>,
     turns: Vec<TurnId>,
     closed: bool,
 }
@@ -86,63 +51,26 @@ impl<'a> Harness<'a> {
             machine,
             oracle: Oracle::new(rules),
             tickets: Vec::new(),
+            held: Vec::new(),
             turns: Vec::new(),
             closed: false,
         }
     }
 
-    /// All that can happen next. There is nothing only once every turn has been and gone.
     pub(super) fn moves(&self) -> Vec<Move> {
-        let (Bound { approval, streaming, threads, .. }, Oracle { calls, turns, .. }) = (*self.bound, &self.oracle);
-        let mut moves = Vec::new();
-        let choices = |allowed| [false, true].into_iter().filter(move |&yes| allowed || !yes);
-        if turns.len() < self.bound.turns {
-            moves.extend(choices(streaming).map(|streaming| Move::Open { streaming }));
-        }
-        for (turn, state) in turns.iter().enumerate().filter(|(_, state)| !state.gone && !state.dropped) {
-            if calls.len() < self.bound.calls {
-                for (claims, stance) in (0..self.claims.len()).flat_map(|claims| self.stances(claims)) {
-                    moves.extend(choices(approval).map(|asks| Move::Submit { turn, claims, asks, stance }));
-                }
-                moves.push(Move::Refuse(turn));
-            }
-            moves.push(Move::Drop(turn));
-            moves.extend((!state.cancelled).then_some(Move::Cancel(turn)));
-            moves.extend(state.streaming.then_some(Move::EndStream(turn)));
-            moves.extend((!state.streaming && self.is_answered(turn)).then_some(Move::Finish(turn)));
-        }
-        moves.extend((!self.closed && turns.iter().any(|turn| !turn.gone)).then_some(Move::Close));
-        for (n, call) in calls.iter().enumerate() {
-            match call.doing {
-                Doing::Due => moves.push(Move::Begin(n)),
-                Doing::Busy if call.asks => moves.extend([Move::Approve(n), Move::End(n, Fate::Denied)]),
-                Doing::Busy => {
-                    moves.extend([Fate::Ok, Fate::Failed, Fate::CutShort].map(|fate| Move::End(n, fate)));
-                    moves.extend(
-                        [Fate::Ok, Fate::CutShort].map(|fate| Move::Linger(n, fate)).iter().filter(|_| threads),
-                    );
-                }
-                Doing::Lingering => moves.push(Move::Release(n)),
-                Doing::Waiting | Doing::Gone => {}
-            }
-            let runs = call.doing == Doing::Busy && !call.asks;
-            let narrows = |&claims: &usize| claims::narrowed(call.held, &self.claims[claims]).is_some();
-            let smaller = (0..self.claims.len()).filter(|_| runs && self.bound.narrowing).filter(narrows);
-            moves.extend(smaller.map(|claims| Move::Narrow { call: n, claims }));
-            let reads_context = call.cells.is_read_only() && call.held.reads & CONTEXT != 0 && call.held.groups != 0;
-            moves.extend((runs && reads_context && !call.has_update).then_some(Move::Update(n)));
-        }
-        moves
-    }
-
-    fn stances(&self, claims: usize) -> impl Iterator<Item = (usize, Stance)> {
-        let (views, sequential) = (self.bound.views, self.oracle.rules.sequential);
-        let is_open = views && self.claims[claims].1.is_exclusive();
-        let all = [(Stance::Claimed, !sequential), (Stance::Alone, sequential || views), (Stance::Loose, is_open)];
-        all.into_iter().filter_map(move |(stance, is_tried)| is_tried.then_some((claims, stance)))
+        moves(self.bound, self.claims, &self.oracle, self.closed)
     }
 
     pub(super) fn make(&mut self, next: Move) {
+        if let Move::Resume { turn, mut leaves_one } = next {
+            self.make(Move::Open { streaming: false });
+            for call in Vec::from_iter(self.oracle.calls_of(turn)) {
+                let fate = self.oracle.calls[call].fate;
+                let stays = fate == Some(Fate::Deferred) && std::mem::take(&mut leaves_one);
+                self.make(Move::Again { call, submits: self.oracle.calls[call].is_pending() && !stays });
+            }
+            return;
+        }
         let busy = Vec::from_iter((0..self.tickets.len()).filter(|&call| self.is_interruptible(call)));
         self.feed(next);
         let mut interrupted = self.take_actions(next);
@@ -155,12 +83,15 @@ impl<'a> Harness<'a> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.turns.len() == self.bound.turns && !self.machine.has_turns() && self.machine.is_idle()
+        self.turns.len() >= self.bound.turns
+            && !self.machine.has_turns()
+            && self.machine.is_idle()
+            && self.moves().is_empty()
     }
 
     /// For a state without moves.
     pub(super) fn check_end(&self) {
-        self.oracle.check_serial_run();
+        self.oracle.check_serial_run(self.bound.turns == 1);
         let Machine { calls, turns, places, updates, .. } = &self.machine;
         assert!(
             calls.is_empty() && turns.is_empty() && places.waiting.is_empty() && updates.is_empty(),
@@ -174,8 +105,8 @@ impl<'a> Harness<'a> {
     /// phase. How the order lays out its locks is left out, and has a test of its own.
     pub(super) fn fingerprint(&self) -> u64 {
         let mut state = foldhash::quality::FixedState::default().build_hasher();
-        self.oracle.fingerprint(&mut state);
-        (self.closed && self.turns.len() < self.bound.turns).hash(&mut state);
+        self.oracle.fingerprint(&mut state, self.bound.pausing && self.turns.len() <= self.bound.turns);
+        (self.closed && self.turns.len() < self.bound.turns + usize::from(self.bound.pausing)).hash(&mut state);
         for phase in self.tickets.iter().flatten().filter_map(|&ticket| self.machine.phase(ticket)) {
             std::mem::discriminant(&phase).hash(&mut state);
         }
@@ -183,16 +114,25 @@ impl<'a> Harness<'a> {
     }
 
     fn feed(&mut self, next: Move) {
-        let Self { machine, oracle, tickets, turns, .. } = self;
+        let Self { machine, oracle, tickets, held, turns, .. } = self;
         let ticket = |call: usize| tickets[call].expect("the call was admitted");
         let ending = |fate| {
             let status = match fate {
                 Fate::Ok => Status::Ok,
                 Fate::Failed => Status::Failed,
                 Fate::Denied => Status::Denied,
-                _ => Status::TimedOut,
+                Fate::CutShort => Status::TimedOut,
+                Fate::Invalid => Status::Invalid,
+                Fate::Cancelled => Status::Cancelled,
+                Fate::Skipped => Status::Skipped,
+                Fate::Deferred | Fate::Pending => Status::Pending,
             };
             Ending { status, in_doubt: false }
+        };
+        let stand_in = |stance| match stance {
+            Stance::Claimed => None,
+            Stance::Alone => Some(Access::exclusive()),
+            Stance::Loose => Some(Access::independent()),
         };
         match next {
             Move::Open { streaming } => {
@@ -201,22 +141,40 @@ impl<'a> Harness<'a> {
             }
             Move::Submit { turn, claims, asks, stance } => {
                 let (access, cells) = self.claims[claims].clone();
-                let stand_in = match stance {
-                    Stance::Claimed => None,
-                    Stance::Alone => Some(Access::exclusive()),
-                    Stance::Loose => Some(Access::independent()),
-                };
+                held.push(Some((claims, access.clone())));
                 oracle.submit(turn, cells, asks, stance);
                 let call = tickets.len();
                 let (ticket, position) = machine.next_call(turns[turn], call as u64);
-                machine.submit(turns[turn], call as u64, asks, Data(call, access, stand_in));
+                machine.submit(turns[turn], call as u64, asks, Data(call, access, stand_in(stance)));
                 tickets.push(Some(ticket));
                 assert_eq!(self.call_at(position.turn, position.index), call);
             }
             Move::Refuse(turn) => {
                 oracle.refuse(turn);
-                machine.refuse(turns[turn]);
+                machine.count(turns[turn], &Access::exclusive(), false, ending(Fate::Invalid));
                 tickets.push(None);
+                held.push(None);
+            }
+            Move::Resume { .. } => unreachable!("it is made of other moves"),
+            Move::Again { call, submits: true } => {
+                let (turn, before) = (turns.len() - 1, oracle.calls[call].clone());
+                let (claims, asks) =
+                    (held[call].as_ref().unwrap().0, before.asks && before.fate != Some(Fate::Deferred));
+                self.feed(Move::Submit { turn, claims, asks, stance: before.stance });
+                self.oracle.calls.last_mut().unwrap().origin = call;
+            }
+            Move::Again { call, submits: false } => {
+                let (turn, before) = (turns.len() - 1, &oracle.calls[call]);
+                let claims = held[call].clone().map_or(Access::exclusive(), |(_, kept)| kept);
+                let claims = stand_in(before.stance).filter(|_| before.is_pending()).unwrap_or(claims);
+                machine.count(turns[turn], &claims, before.cells.is_read_only(), ending(before.fate.unwrap()));
+                oracle.recall(turn, call);
+                tickets.push(None);
+                held.push(None);
+            }
+            Move::Halt(turn) => {
+                oracle.turns[turn].halted = true;
+                machine.halt(turns[turn]);
             }
             Move::EndStream(turn) => {
                 oracle.turns[turn].streaming = false;
@@ -253,6 +211,7 @@ impl<'a> Harness<'a> {
             Move::Narrow { call, claims } => {
                 let (access, cells) = claims::narrowed(oracle.calls[call].held, &self.claims[claims]).unwrap();
                 oracle.narrow(call, cells);
+                held[call].as_mut().unwrap().1 = access.clone();
                 machine.narrow(ticket(call), access);
             }
             Move::End(call, fate) => {
@@ -285,11 +244,13 @@ impl<'a> Harness<'a> {
                     started.push(ticket.number() as usize);
                 }
                 Action::Withdraw(Data(call, ..), reason) => {
-                    let cause = match reason {
-                        Reason::Skipped(index) => Some(self.call_at(self.turns[self.oracle.calls[call].turn], index)),
-                        Reason::Cancelled => None,
-                    };
-                    self.oracle.withdraw(call, cause);
+                    match reason {
+                        Reason::Skipped(index) => {
+                            self.oracle.skip(call, self.call_at(self.turns[self.oracle.calls[call].turn], index));
+                        }
+                        Reason::Cancelled => self.oracle.withdraw(call, Fate::Cancelled),
+                        Reason::Pending => self.oracle.withdraw(call, Fate::Pending),
+                    }
                     // A cancel may hand a place to a call that it is about to withdraw.
                     started.retain(|&other| other != call);
                     assert!(self.machine.begin(self.tickets[call].unwrap()).is_none(), "a withdrawn call never begins");
@@ -297,14 +258,18 @@ impl<'a> Harness<'a> {
                 Action::Interrupt(ticket) => interrupted.push(self.machine.data(ticket).0),
                 Action::Forget(turn) => {
                     let turn = self.turns.iter().position(|&id| id == turn).unwrap();
-                    assert!(self.oracle.turns[turn].dropped && !self.oracle.turns[turn].gone && self.is_answered(turn));
+                    assert!(
+                        self.oracle.turns[turn].dropped
+                            && !self.oracle.turns[turn].gone
+                            && self.oracle.is_answered(turn)
+                    );
                     self.oracle.turns[turn].gone = true;
                 }
                 Action::Apply(call) | Action::Preview(call) | Action::Discard(call) => {
                     assert!(std::mem::take(&mut self.oracle.calls[call].has_update), "an update comes out once");
                     let turn = self.oracle.calls[call].turn;
                     let Turn { streaming, dropped, gone, .. } = self.oracle.turns[turn];
-                    let is_over = gone || dropped && self.is_answered(turn);
+                    let is_over = gone || dropped && self.oracle.is_answered(turn);
                     let seer = if let Move::Begin(seer) = cause {
                         Some(seer).filter(|&seer| self.oracle.catches_up(seer))
                     } else {
@@ -343,15 +308,11 @@ impl<'a> Harness<'a> {
     fn check_answers(&self) {
         let Oracle { calls, turns, .. } = &self.oracle;
         for (n, turn) in turns.iter().enumerate() {
-            assert_eq!(self.machine.is_answered(self.turns[n]), self.is_answered(n));
-            assert!(turn.gone || !turn.dropped || !self.is_answered(n), "a dropped turn is forgotten");
+            assert_eq!(self.machine.is_answered(self.turns[n]), self.oracle.is_answered(n));
+            assert!(turn.gone || !turn.dropped || !self.oracle.is_answered(n), "a dropped turn is forgotten");
         }
         assert_eq!(self.machine.is_all_answered(), calls.iter().all(|call| call.fate.is_some()));
         assert_eq!(self.machine.is_idle(), calls.iter().all(|call| call.doing == Doing::Gone));
-    }
-
-    fn is_answered(&self, turn: usize) -> bool {
-        self.oracle.calls.iter().all(|call| call.turn != turn || call.fate.is_some())
     }
 
     fn is_interruptible(&self, call: usize) -> bool {

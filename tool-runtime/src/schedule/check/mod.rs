@@ -2,13 +2,15 @@
 
 mod claims;
 mod harness;
+mod moves;
 mod oracle;
 
 use std::sync::Mutex;
 
 use foldhash::HashSet;
 
-use harness::{Bound, Harness, Move};
+use harness::Harness;
+use moves::{Bound, Move};
 use oracle::{Fate, Rules};
 
 /// Each relation of two claims: the same node, above, below and apart, each read and written.
@@ -30,6 +32,8 @@ const PLAIN: Bound = Bound {
     threads: false,
     narrowing: false,
     views: false,
+    pausing: false,
+    halting: false,
 };
 
 /// Each setting of the limits, with and without skipping after any failure, and calls one by one.
@@ -103,6 +107,8 @@ fn every_interleaving_of_a_few_calls_keeps_the_rules() {
         Bound { calls: 2, claims: CONTEXTS, streaming: true, narrowing: true, ..PLAIN },
         Bound { calls: 2, claims: NESTED, threads: true, narrowing: true, ..PLAIN },
         Bound { calls: 2, turns: 1, claims: OPEN, approval: true, narrowing: true, views: true, ..PLAIN },
+        Bound { calls: 3, turns: 1, claims: FEW, pausing: true, ..PLAIN },
+        Bound { calls: 2, turns: 1, claims: FEW, approval: true, pausing: true, halting: true, ..PLAIN },
     ]);
 }
 
@@ -127,6 +133,11 @@ fn every_interleaving_of_four_calls_keeps_the_rules() {
             views: true,
             ..PLAIN
         },
+        Bound { turns: 1, pausing: true, ..PLAIN },
+        Bound { calls: 3, claims: &FEW[..2], pausing: true, ..PLAIN },
+        Bound { calls: 2, claims: FEW, approval: true, threads: true, pausing: true, halting: true, ..PLAIN },
+        Bound { calls: 3, turns: 1, claims: CONTEXTS, approval: true, streaming: true, pausing: true, ..PLAIN },
+        Bound { calls: 3, turns: 1, claims: OPEN, narrowing: true, views: true, pausing: true, ..PLAIN },
     ]);
 }
 
@@ -136,7 +147,7 @@ fn random_interleavings_of_large_turns_keep_the_rules() {
     let claims = Vec::from_iter(names.into_iter().map(claims::named));
     let bound = Bound { calls: 80, turns: 6, approval: true, streaming: true, threads: true, narrowing: true, ..PLAIN };
     for (seed, rules) in (0..200).zip(all_rules().into_iter().cycle()) {
-        let bound = Bound { views: seed % 3 == 0, ..bound };
+        let bound = Bound { views: seed % 3 == 0, pausing: seed % 7 < 3, halting: seed % 7 == 0, ..bound };
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut state, mut path) = (Harness::new(&bound, &claims, rules), Path(&bound, rules, Vec::new()));
         // Whatever ends a turn or dooms its calls is rare, so that the turns grow long.
@@ -144,9 +155,12 @@ fn random_interleavings_of_large_turns_keep_the_rules() {
         while let moves @ [_, ..] = &state.moves()[..] {
             let rarity = |next: Move| match next {
                 Move::Close => 2000,
-                Move::Cancel(_) | Move::Drop(_) | Move::Finish(_) => 200,
+                Move::Cancel(_) | Move::Halt(_) | Move::Drop(_) | Move::Finish(_) => 200,
                 Move::Submit { .. } => pace,
-                Move::Refuse(_) | Move::End(_, Fate::CutShort) | Move::Linger(..) | Move::EndStream(_) => 20,
+                Move::Refuse(_)
+                | Move::End(_, Fate::CutShort | Fate::Deferred)
+                | Move::Linger(..)
+                | Move::EndStream(_) => 20,
                 Move::Narrow { .. } => 5,
                 _ => 1,
             };

@@ -70,16 +70,21 @@ pub(super) enum Fate {
     Invalid,
     Cancelled,
     Skipped,
+    Deferred,
+    /// It waits for a deferred call, or for its halted turn.
+    Pending,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Call {
     pub(super) turn: usize,
+    /// Its own index, or in a resumed turn, the one that it had before the pause.
+    pub(super) origin: usize,
     /// As admitted.
     pub(super) cells: Cells,
     /// What is left of those. Its `groups` are those in which it still has a place.
     pub(super) held: Cells,
-    stance: Stance,
+    pub(super) stance: Stance,
     /// It has yet to be approved. Only a call that is not takes a place.
     pub(super) asks: bool,
     pub(super) doing: Doing,
@@ -91,6 +96,10 @@ pub(super) struct Call {
 }
 
 impl Call {
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(self.fate, Some(Fate::Deferred | Fate::Pending))
+    }
+
     fn ordering(&self) -> Cells {
         match self.stance {
             Stance::Claimed => self.held,
@@ -107,6 +116,7 @@ type World = [u16; 8];
 pub(super) struct Turn {
     pub(super) streaming: bool,
     pub(super) cancelled: bool,
+    pub(super) halted: bool,
     pub(super) dropped: bool,
     pub(super) gone: bool,
 }
@@ -129,14 +139,30 @@ impl Oracle {
     }
 
     pub(super) fn submit(&mut self, turn: usize, cells: Cells, asks: bool, stance: Stance) {
-        let (doing, held) = (Doing::Waiting, cells);
-        self.calls.push(Call { turn, cells, held, stance, asks, doing, fate: None, has_update: false, saw: None });
+        let (origin, doing, held) = (self.calls.len(), Doing::Waiting, cells);
+        self.calls.push(Call {
+            turn,
+            origin,
+            cells,
+            held,
+            stance,
+            asks,
+            doing,
+            fate: None,
+            has_update: false,
+            saw: None,
+        });
     }
 
     pub(super) fn refuse(&mut self, turn: usize) {
         self.submit(turn, Cells { reads: 0, writes: u8::MAX, groups: 0 }, false, Stance::Claimed);
         self.answer(self.calls.len() - 1, Fate::Invalid);
         self.release(self.calls.len() - 1);
+    }
+
+    /// A resumed turn has `call` as it stood at the pause.
+    pub(super) fn recall(&mut self, turn: usize, call: usize) {
+        self.calls.push(Call { turn, doing: Doing::Gone, has_update: false, saw: None, ..self.calls[call] });
     }
 
     /// `started` came due in this order, after one input.
@@ -163,6 +189,7 @@ impl Oracle {
     pub(super) fn answer(&mut self, call: usize, fate: Fate) {
         assert_eq!(self.calls[call].fate.replace(fate), None, "#{call} ends once");
         self.calls[call].doing = Doing::Lingering;
+        self.calls[call].saw.take_if(|_| fate == Fate::Deferred);
     }
 
     /// A tool writes at the last moment, which a call that overlapped it would notice.
@@ -186,16 +213,34 @@ impl Oracle {
         (self.calls[call].doing, self.calls[call].held) = (Doing::Gone, held);
     }
 
-    /// A call has ended without running: for the fault of the call `cause`, or else for a cancel.
-    pub(super) fn withdraw(&mut self, call: usize, cause: Option<usize>) {
+    pub(super) fn skip(&mut self, call: usize, cause: usize) {
+        assert!(self.is_doomed(call), "#{call} is skipped for a fault");
+        assert!(cause < call && self.is_fault(cause) && self.calls[cause].fate != Some(Fate::Skipped));
+        self.withdraw(call, Fate::Skipped);
+    }
+
+    /// A call leaves without running.
+    pub(super) fn withdraw(&mut self, call: usize, fate: Fate) {
         assert!(matches!(self.calls[call].doing, Doing::Waiting | Doing::Due), "#{call} is withdrawn before it begins");
-        assert_eq!(cause.is_none(), self.turns[self.calls[call].turn].cancelled, "#{call} has the right status");
-        if let Some(cause) = cause {
-            assert!(self.is_doomed(call), "#{call} is skipped for a fault");
-            assert!(cause < call && self.is_fault(cause) && self.calls[cause].fate != Some(Fate::Skipped));
-        }
-        self.answer(call, if cause.is_some() { Fate::Skipped } else { Fate::Cancelled });
+        let Turn { cancelled, halted, .. } = self.turns[self.calls[call].turn];
+        assert_eq!(fate == Fate::Cancelled, cancelled && !halted, "#{call} has the right status");
+        assert!(fate != Fate::Pending || halted || self.is_behind_pause(call), "#{call} is pending without cause");
+        self.answer(call, fate);
         self.release(call);
+    }
+
+    pub(super) fn calls_of(&self, turn: usize) -> impl Iterator<Item = usize> {
+        (0..self.calls.len()).filter(move |&call| self.calls[call].turn == turn)
+    }
+
+    pub(super) fn is_answered(&self, turn: usize) -> bool {
+        self.calls_of(turn).all(|call| self.calls[call].fate.is_some())
+    }
+
+    /// A turn that is cancelled without being halted, or whose message broke off, does not go on.
+    pub(super) fn can_resume(&self, turn: usize) -> bool {
+        let Turn { streaming, cancelled, halted, .. } = self.turns[turn];
+        !streaming && (halted || !cancelled) && self.calls_of(turn).any(|call| self.calls[call].is_pending())
     }
 
     /// Whether the call must see the updates that are queued before it.
@@ -215,7 +260,9 @@ impl Oracle {
             let mut ahead = (0..n).filter(|&earlier| self.holds_up(earlier, n)).peekable();
             let turn = self.turns[call.turn];
             let is_held = turn.streaming && !call.cells.is_read_only();
-            assert!(!turn.cancelled || matches!(call.doing, Doing::Busy | Doing::Lingering), "#{n} is cancelled");
+            let has_begun = matches!(call.doing, Doing::Busy | Doing::Lingering);
+            assert!(has_begun || !turn.cancelled && !turn.halted, "#{n} is cancelled or halted");
+            assert!(turn.halted || !self.is_behind_pause(n), "#{n} stays, though it must wait for a pending call");
             if call.doing != Doing::Waiting {
                 assert_eq!(ahead.next(), None, "#{n} overlaps or overtakes a call that it conflicts with");
                 assert!(!is_held && !self.is_surely_doomed(n), "#{n} must not have started");
@@ -239,12 +286,15 @@ impl Oracle {
         self.line.extend(line);
     }
 
-    /// Once all is over: runs the calls one by one, and compares what each saw, and what was skipped.
-    pub(super) fn check_serial_run(&self) {
-        let mut world = World::default();
-        for (n, call) in self.calls.iter().enumerate() {
+    /// Once all is over: runs the calls one by one, and compares what each saw, and what was skipped. A resumed call
+    /// comes last, but where no other turn can have come between, that must be as good as its place before the pause.
+    pub(super) fn check_serial_run(&self, is_one_turn: bool) {
+        let (mut world, mut serial) = (World::default(), Vec::from_iter(self.calls.iter().enumerate()));
+        serial.sort_by_key(|&(n, call)| if is_one_turn { call.origin } else { n });
+        for (n, call) in serial {
             assert!(call.doing == Doing::Gone && !call.has_update, "#{n} is left over");
-            if !matches!(call.fate, Some(Fate::Cancelled | Fate::Invalid)) {
+            let is_recalled = call.origin != n && !self.calls[call.origin].is_pending();
+            if !matches!(call.fate, Some(Fate::Cancelled | Fate::Invalid)) && !call.is_pending() && !is_recalled {
                 let is_right =
                     if call.fate == Some(Fate::Skipped) { self.is_doomed(n) } else { !self.is_surely_doomed(n) };
                 assert!(is_right, "#{n} is skipped as in a serial run");
@@ -265,10 +315,17 @@ impl Oracle {
         earlier.doing != Doing::Gone && earlier.ordering().conflicts(later.ordering())
     }
 
+    fn is_behind_pause(&self, later: usize) -> bool {
+        let (earlier, later) = (&self.calls[..later], &self.calls[later]);
+        earlier
+            .iter()
+            .any(|call| call.turn == later.turn && call.is_pending() && call.ordering().conflicts(later.ordering()))
+    }
+
     fn is_fault(&self, call: usize) -> bool {
         let writes = !self.calls[call].cells.is_read_only();
         match self.calls[call].fate {
-            None | Some(Fate::Ok | Fate::Cancelled) => false,
+            None | Some(Fate::Ok | Fate::Cancelled | Fate::Deferred | Fate::Pending) => false,
             Some(Fate::Failed | Fate::Denied | Fate::Invalid) => self.rules.skip_after_failure,
             Some(Fate::CutShort) => self.rules.skip_after_failure || writes,
             Some(Fate::Skipped) => writes,
@@ -301,14 +358,18 @@ impl Oracle {
         placed().count() + more <= self.rules.limit && within(1) && within(2)
     }
 
-    /// Hashes all that can bear on what happens next. A call that is gone does so only by a fault or an update.
-    pub(super) fn fingerprint(&self, state: &mut impl Hasher) {
+    /// Hashes all that can bear on what happens next. A call that is gone does so only by a fault, a pause or an
+    /// update, unless its turn `may_resume`.
+    pub(super) fn fingerprint(&self, state: &mut impl Hasher, may_resume: bool) {
         self.calls.len().hash(state);
-        self.turns.iter().for_each(|turn| (!turn.gone).then_some(turn).hash(state));
+        let goes_on = |turn: usize| !self.turns[turn].gone || may_resume && self.can_resume(turn);
+        self.turns.iter().enumerate().for_each(|(n, turn)| goes_on(n).then_some(turn).hash(state));
         for (n, call) in self.calls.iter().enumerate() {
             let turn = self.turns[call.turn];
-            let is_fault = !turn.gone && !turn.cancelled && self.is_fault(n);
-            if call.doing != Doing::Gone || is_fault {
+            let matters = goes_on(call.turn) && (!turn.cancelled || may_resume && turn.halted);
+            let is_fault = matters && self.is_fault(n);
+            if call.doing != Doing::Gone || is_fault || matters && call.is_pending() {
+                (call.is_pending(), call.fate == Some(Fate::Deferred)).hash(state);
                 (call.turn, call.cells, call.held, call.stance, call.asks, call.doing, is_fault).hash(state);
                 self.line.iter().position(|&other| other == n).hash(state);
             }
