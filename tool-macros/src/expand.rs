@@ -183,8 +183,8 @@ fn modifiers(options: &Options, Names { private, .. }: &Names) -> TokenStream {
     let hints = hints.map(|Set { word, value }| quote!(.#word(#value)));
     let cap = options.max_result_bytes.iter().map(|set| &set.value);
     let title = options.title.iter().map(|set| &set.value);
-    let freeform = options.freeform.iter();
-    quote!(#(#times)* #(#hints)* #(.max_result_bytes(#cap))* #(.titled(#title))* #(.#freeform())*)
+    let flags = options.freeform.iter().chain(&options.idempotent);
+    quote!(#(#times)* #(#hints)* #(.max_result_bytes(#cap))* #(.titled(#title))* #(.#flags())*)
 }
 
 /// The statements that publish the schema of what `callee` returns. They name no type, since it may have no name.

@@ -21,6 +21,7 @@ pub(crate) const TOOL: &[&str] = &[
     "grace_period",
     "max_result_bytes",
     "blocking",
+    "idempotent",
     "freeform",
     "name",
     "title",
@@ -62,6 +63,7 @@ pub(crate) struct Options {
     pub(crate) call_timeout: Option<Set<Expr>>,
     pub(crate) grace_period: Option<Set<Time>>,
     pub(crate) max_result_bytes: Option<Set<Expr>>,
+    pub(crate) idempotent: Option<Ident>,
     pub(crate) freeform: Option<Ident>,
     pub(crate) title: Option<Set<Expr>>,
     pub(crate) destructive: Option<Set<LitBool>>,
@@ -129,12 +131,13 @@ impl Options {
         match (name.as_str(), equals) {
             ("destructive", _) => self.destructive = hint()?,
             ("open_world", _) => self.open_world = hint()?,
+            ("idempotent", None) => self.idempotent = Some(word),
             ("freeform", None) => self.freeform = Some(word),
             ("output_schema", None) => self.output_schema = Some(word),
             ("blocking", None) => self.blocking = Some(word),
             ("allow_unknown_fields", None) => self.allow_unknown_fields = true,
             ("approval", None) => self.approval = Some(Set { word, value: syn::parse_quote!(true) }),
-            ("blocking" | "allow_unknown_fields" | "freeform" | "output_schema", Some(equals)) => {
+            ("blocking" | "allow_unknown_fields" | "idempotent" | "freeform" | "output_schema", Some(equals)) => {
                 let value = input.parse::<Expr>().ok();
                 return Err(Error::new_spanned(
                     quote!(#equals #value),

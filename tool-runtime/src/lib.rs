@@ -66,7 +66,7 @@ pub mod __private;
 pub use {schemars, serde, serde_json};
 
 pub use arguments::{Repair, RepairKind};
-pub use call::{Call, Image, Outcome, Output, Status};
+pub use call::{Call, Checkpoint, Image, Outcome, Output, Resolution, ResolveError, Status};
 pub use error::BuildError;
 pub use order::{Access, Claim};
 pub use registry::{Registry, RegistryBuilder};

@@ -65,6 +65,29 @@ impl fmt::Display for Status {
     }
 }
 
+/// A status with its text. The text starts with "Not run" exactly if the call is known to have had no effect.
+pub(crate) type Answer = (Status, Output);
+
+pub(crate) fn cancelled() -> Answer {
+    (Status::Cancelled, "Not run: the call was cancelled before it started.".into())
+}
+
+/// For a call whose end nobody saw.
+pub(crate) fn interrupted() -> Answer {
+    let text =
+        "Cut short, and may have taken effect: the call was interrupted. Check the state before you send it again.";
+    (Status::Interrupted, text.into())
+}
+
+pub(crate) fn pending(is_awaiting: bool, may_have_run: bool) -> Answer {
+    let text = match (may_have_run, is_awaiting) {
+        (true, _) => "No result yet, and may have taken effect: the call has not ended.",
+        (false, true) => "Not run yet: the call awaits a decision.",
+        (false, false) => "Not run yet: the call waits for its turn.",
+    };
+    (Status::Pending, text.into())
+}
+
 /// The one result of a call, ready to be sent to the model whatever its status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -79,6 +102,13 @@ impl Outcome {
     #[inline(always)]
     pub(crate) fn new(call: &Call, status: Status, output: impl Into<Output>) -> Self {
         Self { id: call.id.clone(), name: call.name.clone(), status, output: output.into(), repairs: Vec::new() }
+    }
+
+    /// Ends the call if it is pending, since its turn will not go on.
+    pub(crate) fn cancel(&mut self) {
+        if self.status == Status::Pending {
+            (self.status, self.output) = if self.text().starts_with("Not run") { cancelled() } else { interrupted() };
+        }
     }
 
     /// The id of the call.

@@ -6,8 +6,7 @@ use super::ids::Ids;
 use super::response::{CONTINUATION, Origin, Part, Wire, text_of};
 use super::{Response, StopReason};
 use crate::arguments;
-use crate::call::{Call, Outcome, Status, Withheld};
-use crate::session::LOST;
+use crate::call::{Call, Outcome, Withheld, interrupted};
 
 /// The messages between a user and a model.
 ///
@@ -83,7 +82,7 @@ impl Conversation {
     }
 
     /// Adds a model's message. Until [`Conversation::set_outcomes`], its calls count as
-    /// [interrupted](Status::Interrupted), which is the truth if the program stops in between.
+    /// [interrupted](crate::Status::Interrupted), which is the truth if the program stops in between.
     pub fn push_response(&mut self, response: &Response) {
         let Response { origin, parts, calls, stop_reason, .. } = response.clone();
         let outcomes = calls.iter().map(lost).collect();
@@ -202,7 +201,8 @@ impl Message {
 
 /// The outcome of a call whose end nobody saw.
 pub(super) fn lost(call: &Call) -> Outcome {
-    Outcome::new(call, Status::Interrupted, LOST)
+    let (status, output) = interrupted();
+    Outcome::new(call, status, output)
 }
 
 /// A provider that is sent broken arguments refuses this request and all that follow.

@@ -3,7 +3,6 @@
 //! Every later release must read what these types write. So they are apart from the types in
 //! memory, and any change to them is a new version with a migration from this one.
 
-use data_encoding::BASE64;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -12,7 +11,7 @@ use super::conversation::{lost, replayable};
 use super::response::{Origin, Part, Wire};
 use super::{Conversation, Format, Message, Role, StopReason};
 use crate::arguments::is_deeper;
-use crate::call::{Call, Outcome, Output, Status};
+use crate::call::{Call, SavedOutcome};
 use crate::terminal::plain;
 
 /// Version 2 adds a message's `provider` and `wire`. A conversation with neither is written as version 1.
@@ -68,24 +67,6 @@ enum SavedPart {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SavedOutcome {
-    name: String,
-    #[serde(with = "SavedStatus")]
-    status: Status,
-    text: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    images: Vec<SavedImage>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SavedImage {
-    media_type: String,
-    base64: String,
-}
-
-#[derive(Serialize, Deserialize)]
 #[serde(remote = "Role", rename_all = "snake_case")]
 enum SavedRole {
     User,
@@ -105,22 +86,6 @@ enum SavedFormat {
     OpenAiResponses,
     Anthropic,
     Gemini,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Status", rename_all = "snake_case")]
-enum SavedStatus {
-    Ok,
-    Failed,
-    TimedOut,
-    Panicked,
-    Interrupted,
-    Invalid,
-    UnknownTool,
-    Denied,
-    Cancelled,
-    Skipped,
-    Pending,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -176,18 +141,8 @@ fn save(message: &Message) -> SavedMessage {
         Part::Opaque(wire) => SavedPart::Opaque { wire: text(wire) },
         Part::Call(wire) => {
             let (call, outcome) = calls.next().expect("each such part has its call");
-            let images = outcome
-                .images()
-                .iter()
-                .map(|image| SavedImage { media_type: image.media_type().to_owned(), base64: image.base64() });
-            let outcome = SavedOutcome {
-                name: outcome.name().to_owned(),
-                status: outcome.status,
-                text: outcome.text().to_owned(),
-                images: images.collect(),
-            };
             let [id, name, arguments] = [call.id(), call.name(), call.arguments()].map(str::to_owned);
-            SavedPart::Call { id, name, arguments, wire: text(wire), outcome: Some(outcome) }
+            SavedPart::Call { id, name, arguments, wire: text(wire), outcome: Some(outcome.into()) }
         }
     };
     SavedMessage {
@@ -217,7 +172,7 @@ fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
             SavedPart::Opaque { wire } => Part::Opaque(parse(wire)?),
             SavedPart::Call { id, name, arguments, wire, outcome } => {
                 let call = replayable(Call::new(id, name, arguments));
-                message.outcomes.push(outcome.map_or_else(|| Ok(lost(&call)), load_outcome)?);
+                message.outcomes.push(outcome.map_or_else(|| Ok(lost(&call)), SavedOutcome::load)?);
                 message.calls.push(call);
                 Part::Call(parse(wire)?)
             }
@@ -235,12 +190,4 @@ fn parse(wire: Option<String>) -> Result<Wire, Box<dyn std::error::Error>> {
     text.disable_recursion_limit();
     let members = Wire::deserialize(&mut text)?;
     Ok(text.end().map(|()| members)?)
-}
-
-fn load_outcome(saved: SavedOutcome) -> Result<Outcome, data_encoding::DecodeError> {
-    let mut output = Output::new(saved.text);
-    for image in saved.images {
-        output = output.with_image(image.media_type, BASE64.decode(image.base64.as_bytes())?);
-    }
-    Ok(Outcome::new(&Call::new("", saved.name, ""), saved.status, output.into_stored()))
 }

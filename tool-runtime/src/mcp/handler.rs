@@ -120,7 +120,7 @@ impl ServerHandler for Handler {
             return Ok(not_run(&format!("the server has {MAX_CALLS} calls already; send it again later")));
         };
         let session = self.session();
-        let mut turn = session.turn();
+        let mut turn = session.without_pauses().turn();
         let canceller = turn.canceller();
         let progress = context.meta.get_progress_token().map(|token| Progress::new(turn.events(), token));
         turn.submit(call);

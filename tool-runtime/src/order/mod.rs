@@ -12,6 +12,7 @@ mod marks;
 mod mode;
 mod path;
 mod queue;
+mod record;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -22,4 +23,5 @@ pub use claim::Claim;
 pub(crate) use marks::Marks;
 pub(crate) use path::Root;
 pub(crate) use queue::{Order, Ticket, Tickets};
+pub(crate) use record::Recorded;
 pub(crate) use segment::Division;

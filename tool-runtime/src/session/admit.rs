@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Session;
 use super::handle::CallHandle;
 use super::hold::Guards;
+use super::log::Gate;
 use super::settings::Execution;
 use super::wording::{self, Answer};
 use crate::arguments::{self, Defaults, Repair, RepairKind};
@@ -17,8 +18,15 @@ use crate::tool::{Invocation, Tool};
 /// What is left to do for a call that has not started.
 pub(super) struct Job {
     pub(super) invocation: Box<dyn Invocation>,
-    /// Present once the policies and the approver have allowed the call. Boxed, since few calls are asked about.
-    pub(super) guards: Option<Box<Guards>>,
+    /// Absent if nothing but the hooks stands around the tool. Boxed, since that is so for most calls.
+    pub(super) extras: Option<Box<Extras>>,
+}
+
+#[derive(Default)]
+pub(super) struct Extras {
+    /// Those of the policies and the approver.
+    pub(super) guards: Guards,
+    pub(super) gate: Gate,
 }
 
 pub(super) struct Admitted {
@@ -102,6 +110,12 @@ impl Session {
             }
             Execution::Scheduled | Execution::Parallel => None,
         }
+    }
+
+    /// The claims on which a call of `tool` conflicts with others, if not its own. That a call is sequential
+    /// does not make it touch any more.
+    pub(super) fn loosened(&self, tool: &Tool) -> Option<Access> {
+        self.stand_in(tool).filter(|_| self.0.execution == Execution::Parallel)
     }
 
     #[cold]

@@ -96,6 +96,10 @@ impl Contexts {
         self.0.is_empty()
     }
 
+    pub(super) fn types(&self) -> Vec<(TypeId, &'static str)> {
+        self.0.iter().map(|context| (context.id, context.name)).collect()
+    }
+
     pub(super) fn contains(&self, wanted: Type) -> bool {
         self.find(wanted.id).is_some()
     }

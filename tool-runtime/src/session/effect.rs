@@ -46,6 +46,11 @@ pub(super) fn run(effects: Vec<Effect>) {
 }
 
 impl Effect {
+    /// What is left to do once the last events of a call are posted.
+    pub(super) fn of_end((wakers, span): (Vec<Waker>, Option<SpanEnd>)) -> impl Iterator<Item = Self> {
+        span.map(Self::Record).into_iter().chain(wakers.into_iter().map(Self::Wake))
+    }
+
     fn run(self, more: &mut VecDeque<Self>) {
         let mut close_child = |call: &CallHandle| {
             more.extend(call.seal().into_iter().flat_map(|child| child.feed_only(|state| state.machine.close()).1));

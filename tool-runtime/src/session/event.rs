@@ -8,7 +8,8 @@ use crate::order::Access;
 
 /// Something that happened to a call.
 ///
-/// Each call is `Queued`, perhaps `Started`, reports any `Progress` and narrowing, and is `Ended`.
+/// Each call is `Queued`, perhaps `Started`, reports any `Progress` and narrowing, and is `Ended`. In a turn that
+/// pauses, it may end as [pending](crate::Status::Pending), and then begins anew under another number.
 #[derive(Clone, Debug)]
 pub struct Event {
     pub(super) number: u64,
@@ -68,6 +69,9 @@ pub enum EventKind {
         /// The claims that it has kept.
         access: Access,
     },
+    /// The call awaits a [resolution](crate::Resolution). `Ended` follows at once.
+    #[non_exhaustive]
+    Deferred {},
 }
 
 impl Event {

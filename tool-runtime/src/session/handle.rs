@@ -15,8 +15,8 @@ use super::contexts::Stream;
 use super::event::EventKind;
 use super::hold::Hold;
 use super::observers::Observers;
-use crate::arguments::{Defaults, with_defaults};
-use crate::call::Call;
+use crate::arguments::{Defaults, Repair, with_defaults};
+use crate::call::{Call, Standing, TurnKey};
 use crate::contain::lock;
 use crate::order::{Access, Ticket};
 use crate::schedule::Position;
@@ -79,7 +79,16 @@ pub(super) struct Inner {
     pub(super) caller: Option<CallHandle>,
     /// How many calls are on the chain of callers, this one included.
     pub(super) depth: usize,
+    /// Present if it comes from a checkpoint.
+    pub(super) resumed: Option<Box<Resumed>>,
     pub(super) signals: Signals,
+}
+
+/// What a checkpoint had of a call when it was submitted.
+pub(super) struct Resumed {
+    pub(super) key: TurnKey,
+    pub(super) standing: Standing,
+    pub(super) repairs: Vec<Repair>,
 }
 
 #[derive(Default)]
@@ -99,6 +108,7 @@ struct Rare {
     /// Taken before a session's lock, and never while a user's code runs.
     family: Mutex<Family>,
     arguments: OnceLock<Value>,
+    key: OnceLock<String>,
     hold: Mutex<Weak<Hold>>,
 }
 
@@ -125,6 +135,9 @@ const HAS_CHILD: u8 = 4;
 const IN_DOUBT: u8 = 8;
 /// Somebody has asked for its [`Hold`].
 const IS_HELD: u8 = 16;
+pub(super) const DEFERRED: u8 = 32;
+/// A log has been told that its tool starts.
+pub(super) const LOGGED: u8 = 64;
 
 impl CallHandle {
     /// The id that the model gave the call.
@@ -151,6 +164,16 @@ impl CallHandle {
     #[inline]
     pub fn access(&self) -> &Access {
         &self.0.access
+    }
+
+    /// A UUID that no other call has, and that stays the same across a pause, a crash and copies of a checkpoint.
+    ///
+    /// Pass it to a service that drops a request which it has seen, and the tool is [idempotent](Tool::idempotent).
+    /// It is no secret: the keys of a session's calls follow from each other.
+    pub fn idempotency_key(&self) -> &str {
+        let Position { turn, index } = self.0.position;
+        let key = || self.0.resumed.as_ref().map_or_else(|| self.0.session.key_of(turn), |resumed| resumed.key);
+        self.rare().key.get_or_init(|| key().of_call(index))
     }
 
     /// The call in whose [child session](Self::session) this call runs.
@@ -182,8 +205,8 @@ impl CallHandle {
 
     /// The call's one child session, for a sub-agent.
     ///
-    /// It has the tools of this call's [view](Session::with_registry), the same state and settings, and its own order and limits. A call in it is
-    /// denied if it claims more than this call holds, or is not read-only where this call is.
+    /// It has the tools of this call's [view](Session::with_registry), the same state and settings, and its own order
+    /// and limits. A call in it is denied if it claims more than this call holds, or is not read-only where this call is.
     /// So is one [nested too deep](crate::SessionBuilder::max_call_depth). When the tool returns or
     /// is cancelled, the child is cancelled and drained.
     pub fn session(&self) -> Session {
@@ -260,12 +283,12 @@ impl CallHandle {
 
     /// Returns the flags from before.
     #[inline]
-    fn set(&self, flag: u8) -> u8 {
+    pub(super) fn set(&self, flag: u8) -> u8 {
         self.0.signals.flags.fetch_or(flag, Ordering::SeqCst)
     }
 
     #[inline]
-    fn has(&self, flag: u8) -> bool {
+    pub(super) fn has(&self, flag: u8) -> bool {
         self.0.signals.flags.load(Ordering::SeqCst) & flag != 0
     }
 

@@ -35,6 +35,8 @@ pub trait Hook: Send + Sync + 'static {
     }
 
     /// Sees and may rewrite the output of each call that `before` allowed, however it ended.
+    ///
+    /// If the call is deferred after that, `status` is [`Status::Pending`], and both run again when it goes on.
     fn after(&self, call: &CallHandle, status: Status, output: &mut Output) -> impl Future<Output = ()> + Send {
         let _ = (call, status, output);
         async {}
@@ -73,6 +75,7 @@ pub(super) enum Ruling {
     Allow,
     Deny(String),
     Answer(Output),
+    Defer,
 }
 
 impl Decision {
@@ -93,6 +96,15 @@ impl Decision {
     /// Ends the call as [`Status::Ok`] with `output`, without running the tool.
     pub fn answer(output: impl Into<Output>) -> Self {
         Self::new(Ruling::Answer(output.into()))
+    }
+
+    /// Leaves the call [`Status::Pending`] until somebody [resolves](crate::Checkpoint::resolve) it, and with it the
+    /// later calls of its turn that must wait for it. The others finish, and then the turn pauses.
+    ///
+    /// A hook or a policy is asked again when the call goes on, so look at [`CallHandle::is_approved`]. A call of a
+    /// sub-agent or of an MCP client cannot pause, and is denied instead.
+    pub fn defer() -> Self {
+        Self::new(Ruling::Defer)
     }
 
     /// Keeps `guard`, such as a database lock, for as long as the call's claims are held.

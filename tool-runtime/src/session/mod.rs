@@ -16,11 +16,15 @@ mod handle;
 mod hold;
 mod hook;
 mod lanes;
+mod log;
+mod logged;
 mod narrow;
 mod needs;
 mod nesting;
 mod observers;
+mod pause;
 mod plan;
+mod resume;
 mod runner;
 mod settings;
 mod snapshot;
@@ -32,21 +36,21 @@ mod turn;
 mod wording;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use builder::SessionBuilder;
 pub use event::{Event, EventKind};
 pub use handle::CallHandle;
 pub use hook::{Decision, Hook};
+pub(crate) use logged::{Keeper, Logged};
 pub use narrow::NarrowError;
 pub use plan::{Plan, PlannedCall};
 pub use settings::Execution;
 pub use snapshot::Snapshot;
 pub use subscription::Events;
 pub use turn::{Canceller, Turn};
-pub(crate) use wording::LOST;
 
-use crate::call::{Call, Outcome};
+use crate::call::{Call, Outcome, TurnKey};
 use crate::error::BuildError;
 use crate::registry::Registry;
 use crate::tool::Tool;
@@ -95,6 +99,8 @@ struct View {
     /// The tools of child sessions. They differ from `registry` only where an agent has made the view.
     inherited: Registry,
     execution: Execution,
+    /// Somebody could resume its turns.
+    may_pause: bool,
     settings: Arc<Settings>,
     shared: Arc<Shared>,
 }
@@ -104,6 +110,8 @@ struct Shared {
     /// Present in a child session.
     parent: Option<Box<Parent>>,
     state: Mutex<State>,
+    /// The keys of its turns follow from this one, unless they come from a checkpoint.
+    key: OnceLock<TurnKey>,
 }
 
 impl Session {
@@ -114,8 +122,9 @@ impl Session {
 
     fn new(settings: Arc<Settings>, registry: Registry, execution: Execution, parent: Option<Box<Parent>>) -> Self {
         let state = State::new(&settings, parent.as_ref().is_some_and(|parent| parent.is_read_only));
-        let shared = Arc::new(Shared { parent, state: Mutex::new(state) });
-        Self(Arc::new(View { inherited: registry.clone(), registry, execution, settings, shared }))
+        let may_pause = parent.is_none();
+        let shared = Arc::new(Shared { parent, state: Mutex::new(state), key: OnceLock::new() });
+        Self(Arc::new(View { inherited: registry.clone(), registry, execution, may_pause, settings, shared }))
     }
 
     /// A view of this session with other tools: fewer, to confine a sub-agent, or new ones.
@@ -155,7 +164,15 @@ impl Session {
         Self(Arc::new(View { registry, ..View::clone(&self.0) }))
     }
 
+    /// A view in which a call that is deferred is denied.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn without_pauses(&self) -> Self {
+        Self(Arc::new(View { may_pause: false, ..View::clone(&self.0) }))
+    }
+
     /// Runs the calls of one message, and returns one outcome for each, in call order.
+    ///
+    /// Where a call may be [deferred](Decision::defer), use [`Session::advance`], which can go on after the pause.
     ///
     /// The calls take their places when the future is first polled. Dropping it cancels them.
     pub async fn run(&self, calls: impl IntoIterator<Item = Call>) -> Vec<Outcome> {

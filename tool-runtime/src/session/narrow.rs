@@ -4,6 +4,7 @@ use super::bounds::Bounds;
 use super::effect::{self, Effect};
 use super::event::EventKind;
 use super::handle::{CallHandle, Family};
+use super::log::Change;
 use super::state::State;
 use crate::contain::lock;
 use crate::order::Access;
@@ -70,6 +71,7 @@ impl CallHandle {
         let Self(call) = self;
         if state.machine.is_running(call.ticket) {
             state.wake(call.observers.post(call.ticket.number(), || EventKind::Narrowed { access: access.clone() }));
+            state.log(call.position.turn, || Change::Narrowed(self.clone()), Some(self.access()));
             state.machine.narrow(call.ticket, access.clone());
         }
     }

@@ -17,6 +17,7 @@ use crate::arguments::clip;
 use crate::call::{Call, Outcome, Status};
 
 /// `None` where nobody is watching, so that such a call reads no clock and builds no event.
+#[derive(Clone)]
 pub(super) struct Observers(Option<Arc<Observed>>);
 
 struct Observed {
@@ -115,10 +116,18 @@ impl Observers {
         self.0.as_ref().map_or_else(Vec::new, |observed| observed.post(number, now(), kind))
     }
 
-    /// Posts the call's last event. Returns the readers to wake, and what is left to do for the span.
     #[inline]
-    pub(super) fn ended(&self, number: u64, outcome: &Outcome) -> Option<(Vec<Waker>, Option<SpanEnd>)> {
-        self.0.as_ref().map(|observed| observed.end(number, outcome))
+    pub(super) fn any(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Posts the call's last events. Returns the readers to wake, and what is left to do for the span.
+    pub(super) fn ended(&self, number: u64, outcome: &Outcome, is_deferred: bool) -> (Vec<Waker>, Option<SpanEnd>) {
+        let Some(observed) = &self.0 else { return (Vec::new(), None) };
+        let early = is_deferred.then(|| observed.post(number, now(), || EventKind::Deferred {}));
+        let (mut wakers, span) = observed.end(number, outcome);
+        wakers.extend(early.into_iter().flatten());
+        (wakers, span)
     }
 }
 
@@ -159,7 +168,7 @@ impl SpanEnd {
         if let Some(result) = self.result {
             span.record("gen_ai.tool.call.result", result);
         }
-        if self.status != Status::Ok {
+        if !matches!(self.status, Status::Ok | Status::Pending) {
             span.record("otel.status_code", "ERROR");
             span.record("error.type", self.status.to_string().replace(' ', "_"));
         }

@@ -93,7 +93,7 @@ impl Progress {
         if step == Step::Approval {
             return self.go_on(call, |call, hold| steps::approve(call, hold, job));
         }
-        if job.guards.is_some() || !call.0.session.settings().hooks.is_empty() {
+        if job.extras.is_some() || !call.0.session.settings().hooks.is_empty() {
             return self.go_on(call, |call, hold| steps::run_hooked(call, hold, job, after));
         }
         match steps::prepare(call, job.invocation) {

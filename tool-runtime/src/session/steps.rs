@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::admit::Job;
+use super::admit::{Extras, Job};
 use super::handle::CallHandle;
 use super::hold::{Guards, Hold};
 use super::hook::{Decision, Ruling};
 use super::supervise::Supervised;
 use super::wording::{self, Answer};
-use crate::call::Status;
+use crate::call::{Standing, Status};
 use crate::contain::{BoxFuture, Contained, contain, discard};
 use crate::tool::{Invocation, Returned, Work};
 
@@ -34,18 +34,18 @@ pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> 
     let answer = loop {
         let Some((who, judge)) = judges.next() else { return Ending::Approved(job) };
         let asked = Box::pin(async { judge(call.clone()).await });
-        if let Some(answer) = decide(&call, who, asked, job.guards.get_or_insert_default()).await {
+        if let Some(answer) = decide(&call, who, asked, &mut job.extras.get_or_insert_default().guards).await {
             break answer;
         }
     };
-    hold.keep(*job.guards.unwrap_or_default());
+    hold.keep(job.extras.unwrap_or_default().guards);
     discard(job.invocation);
     conclude(call, 0, answer).await
 }
 
-/// Runs the tool inside the hooks.
+/// Runs the tool, or what stands for it, inside the hooks.
 pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, after: Option<u64>) -> Ending {
-    let (invocation, mut guards) = (job.invocation, *job.guards.unwrap_or_default());
+    let (invocation, Extras { mut guards, gate }) = (job.invocation, *job.extras.unwrap_or_default());
     let (mut allowed, mut refusal) = (0, None);
     for hook in &call.0.session.settings().hooks {
         refusal = decide(&call, "a hook", hook.before(&call), &mut guards).await;
@@ -55,10 +55,14 @@ pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, afte
         allowed += 1;
     }
     hold.keep(guards);
-    let answer = match refusal {
-        Some(refusal) => {
+    let instead = match refusal.or_else(|| call.before()?.answer()) {
+        Some(answer) => Some(answer),
+        None => gate.pass(&call).await.err().or_else(|| call.tool().is_external().then(|| call.defer())),
+    };
+    let answer = match instead {
+        Some(answer) => {
             discard(invocation);
-            refusal
+            answer
         }
         None => run_tool(&call, &hold, prepare(&call, invocation), after).await,
     };
@@ -157,6 +161,7 @@ async fn decide(
     guards.append(decision.guards);
     match decision.ruling {
         Ruling::Allow => None,
+        Ruling::Defer => (!call.before().is_some_and(Standing::is_answered)).then(|| call.defer()),
         Ruling::Deny(reason) => Some(wording::denied(&reason)),
         Ruling::Answer(output) => Some((Status::Ok, output)),
     }

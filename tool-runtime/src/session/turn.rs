@@ -14,11 +14,12 @@ use super::admit::{Admitted, Job};
 use super::contexts::Stream;
 use super::effect::Effect;
 use super::event::EventKind;
-use super::handle::{CallHandle, Inner, Signals};
+use super::handle::{CallHandle, Inner, Resumed, Signals};
 use super::lanes::Starter;
 use super::observers::Observers;
+use super::pause::{Slot, Unplaced};
 use super::subscription::Mailbox;
-use super::wording::{self, Answer};
+use super::wording;
 use crate::call::{Call, Outcome};
 use crate::schedule::TurnId;
 
@@ -50,8 +51,10 @@ const DEEPEST_IN_PLACE: usize = 4;
 /// ```
 #[must_use = "dropping a turn cancels its calls"]
 pub struct Turn {
-    session: Session,
-    id: TurnId,
+    pub(super) session: Session,
+    pub(super) id: TurnId,
+    /// One for each call, for as long as a checkpoint may be asked for.
+    pub(super) slots: Option<Vec<Slot>>,
     /// The runtime that the session's state has for this turn.
     runtime: Option<runtime::Id>,
     submitted: usize,
@@ -71,14 +74,22 @@ pub struct Turn {
 
 impl Turn {
     pub(super) fn new(session: &Session, streaming: bool) -> Self {
-        Self::with_capacity(session, streaming, 0)
+        let mut turn = Self::with_capacity(session, streaming, 0);
+        turn.slots = Some(Vec::new());
+        turn
+    }
+
+    /// A turn of which nobody will ask a checkpoint.
+    #[inline]
+    pub(super) fn unrecorded(session: &Session, capacity: usize) -> Self {
+        Self::with_capacity(session, false, capacity)
     }
 
     /// A turn to which `calls` have been submitted.
     #[inline]
     pub(super) fn of(session: &Session, calls: impl IntoIterator<Item = Call>) -> Self {
         let calls = calls.into_iter();
-        let mut turn = Self::with_capacity(session, false, calls.size_hint().0);
+        let mut turn = Self::unrecorded(session, calls.size_hint().0);
         let mut starter = Starter::of_turn(turn.runtime, turn.id);
         calls.for_each(|call| turn.place(call, &mut starter));
         turn
@@ -91,6 +102,7 @@ impl Turn {
             runtime: handle.as_ref().map(Handle::id),
             id: session.feed(|state| state.open(streaming, capacity, handle)),
             session: session.clone(),
+            slots: None,
             submitted: 0,
             has_work: false,
             streaming,
@@ -141,7 +153,9 @@ impl Turn {
     /// Cancels the turn, and says how each call stands at this moment.
     pub(crate) fn abandon(&mut self) -> Vec<Outcome> {
         self.canceller().cancel();
-        self.session.feed(|state| state.outcomes_so_far(self.id))
+        let mut outcomes = self.session.feed(|state| state.outcomes_so_far(self.id));
+        outcomes.iter_mut().for_each(Outcome::cancel);
+        outcomes
     }
 
     /// Subscribes to the events of the calls that are submitted to this turn from now on.
@@ -151,7 +165,7 @@ impl Turn {
     }
 
     /// Moves the turn to this thread's runtime, if it has one. Its calls may then start on this stack.
-    fn move_here(&mut self) -> Starter {
+    pub(super) fn move_here(&mut self) -> Starter {
         let Ok(handle) = Handle::try_current() else { return Starter::NOWHERE };
         let runtime = handle.id();
         if self.runtime.replace(runtime) != Some(runtime) {
@@ -161,13 +175,25 @@ impl Turn {
     }
 
     fn place(&mut self, mut call: Call, starter: &mut Starter) {
+        let caller = self.session.caller();
+        match self.session.admit(&mut call, caller.as_ref()) {
+            Ok(admitted) => self.enter(call, admitted, caller, None, starter),
+            Err(refusal) => self.count(Unplaced::refused(&self.session, call, refusal, None), true),
+        }
+    }
+
+    /// Gives an admitted call its place in the order.
+    #[inline(always)]
+    pub(super) fn enter(
+        &mut self,
+        call: Call,
+        admitted: Admitted,
+        caller: Option<CallHandle>,
+        resumed: Option<Box<Resumed>>,
+        starter: &mut Starter,
+    ) {
+        let Admitted { tool, needs_approval, access, stand_in, timeout, invocation, repairs, defaults } = admitted;
         let session = &self.session;
-        let caller = session.caller();
-        let Admitted { tool, needs_approval, access, stand_in, timeout, invocation, repairs, defaults } =
-            match session.admit(&mut call, caller.as_ref()) {
-                Ok(admitted) => admitted,
-                Err(refusal) => return self.refuse(&call, refusal),
-            };
         if !self.streaming || access.is_read_only() {
             self.expect_runtime();
         }
@@ -180,7 +206,9 @@ impl Turn {
             if let Some((bounds, parent)) = state.bounds.as_ref().zip(session.as_child())
                 && let Some(why) = parent.forbids(bounds, session.registry().at(tool), &access)
             {
-                state.refuse(session.settings(), self.id, &call, wording::denied(&why), &observers);
+                let refused = Unplaced::refused(session, call, wording::denied(&why), resumed.as_deref());
+                state.count(session, self.id, &refused, Some(&observers));
+                self.slots.iter_mut().zip([refused]).for_each(|(slots, refused)| slots.push(refused.into_slot()));
                 return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
             }
             // Taken under the lock, so that the numbers rise along the order.
@@ -192,7 +220,9 @@ impl Turn {
                 state.wake(wakers);
             }
             let (ticket, position) = state.reserve(self.id, number, &call, repairs);
-            let asks = needs_approval || !session.settings().policies.is_empty();
+            let is_unusual = resumed.is_some() || session.registry().at(tool).is_external();
+            let is_answered = resumed.as_ref().is_some_and(|resumed| resumed.standing.is_answered());
+            let asks = needs_approval || !session.settings().policies.is_empty() && !is_answered;
             let (session, signals) = (session.clone(), Signals::default());
             let inner = Inner {
                 session,
@@ -208,9 +238,14 @@ impl Turn {
                 stream,
                 caller,
                 depth,
+                resumed,
                 signals,
             };
-            state.submit(CallHandle(Arc::new(inner)), stand_in, asks, Job { invocation, guards: None });
+            let call = CallHandle(Arc::new(inner));
+            if let Some(slots) = &mut self.slots {
+                slots.push(Slot::Admitted(call.clone()));
+            }
+            state.submit(call, stand_in, asks, Job { invocation, extras: is_unusual.then(Box::default) });
         });
     }
 
@@ -230,11 +265,15 @@ impl Turn {
         Observers::new(call, self.session.parent_number(), self.span.as_deref(), mailboxes, settings.trace_content)
     }
 
+    /// Adds a call that takes no place in the order. Nobody is told of it unless its outcome `is_new`.
     #[cold]
-    fn refuse(&mut self, call: &Call, refusal: Answer) {
-        let observers = self.observers(call);
+    pub(super) fn count(&mut self, unplaced: Unplaced, is_new: bool) {
+        let observers = is_new.then(|| self.observers(&unplaced.call));
         self.submitted += 1;
-        self.session.feed(|state| state.refuse(self.session.settings(), self.id, call, refusal, &observers));
+        self.session.feed(|state| state.count(&self.session, self.id, &unplaced, observers.as_ref()));
+        if let Some(slots) = &mut self.slots {
+            slots.push(unplaced.into_slot());
+        }
     }
 
     #[inline]
@@ -255,7 +294,7 @@ impl Turn {
     }
 
     #[inline]
-    fn poll_outcomes(&mut self, cx: &Context<'_>) -> Poll<Vec<Outcome>> {
+    pub(super) fn poll_outcomes(&mut self, cx: &Context<'_>) -> Poll<Vec<Outcome>> {
         if self.streaming {
             self.end_stream();
         }

@@ -6,23 +6,9 @@
 use std::time::Duration;
 
 use crate::arguments::{CUT_OFF, clip, quote};
+pub(super) use crate::call::{Answer, cancelled, interrupted, pending};
 use crate::call::{Call, Outcome, Output, Status, Withheld};
 use crate::terminal::escaped;
-
-/// A status with its text.
-pub(super) type Answer = (Status, Output);
-
-/// For a call whose end nobody saw.
-pub(crate) const LOST: &str =
-    "Cut short, and may have taken effect: the call was interrupted. Check the state before you send it again.";
-
-pub(super) fn cancelled() -> Answer {
-    (Status::Cancelled, "Not run: the call was cancelled before it started.".into())
-}
-
-pub(super) fn interrupted() -> Answer {
-    (Status::Interrupted, LOST.into())
-}
 
 pub(super) fn timed_out(limit: Duration) -> Answer {
     (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())
@@ -49,6 +35,41 @@ pub(super) fn panicked(what: &str, message: &str) -> Answer {
 
 pub(super) fn denied(reason: &str) -> Answer {
     (Status::Denied, format!("Not run: the call was denied: {reason}").into())
+}
+
+/// For a call that was deferred where nobody could resume it.
+pub(super) fn cannot_pause() -> Answer {
+    denied("it would have to pause for an answer, which a call of a sub-agent or of an MCP client cannot do")
+}
+
+/// For a call that would have to come before the one with the outcome `later`.
+pub(super) fn overtaken(later: &Outcome) -> Answer {
+    let text = format!(
+        "Not run: since the pause, this call has come to conflict with the later call to {} (id {}), which has run \
+         already. Send it again if it is still needed.",
+        quote(&later.name),
+        quote(&later.id),
+    );
+    (Status::Invalid, text.into())
+}
+
+/// For a call that has not run this time, but may have before.
+pub(super) fn not_again((status, reason): Answer) -> Answer {
+    let (interrupted, mut output) = interrupted();
+    if status != Status::Cancelled {
+        let reason = reason.text().strip_prefix("Not run: ").unwrap_or(reason.text());
+        output.set_text(format!("{} It could not go on: {reason}", output.text()));
+    }
+    (interrupted, output)
+}
+
+/// Tells the model that its call was given other `arguments`.
+pub(super) fn edited((status, mut output): Answer, arguments: &str) -> Answer {
+    let note = format!("[Whoever approved this call changed its arguments to: {}]", clip(arguments, 4000));
+    let parts =
+        if matches!(status, Status::Ok | Status::Failed) { [&note, output.text()] } else { [output.text(), &note] };
+    output.set_text(parts.join("\n"));
+    (status, output)
 }
 
 pub(super) fn withheld(reason: Withheld) -> Answer {
@@ -78,6 +99,7 @@ pub(super) fn skipped(cause: &Outcome) -> Answer {
         Status::Interrupted => "was interrupted, so its effect is unknown",
         Status::Failed => "failed",
         Status::Denied => "was denied",
+        Status::Skipped => "was skipped",
         _ => "was invalid",
     };
     let text = format!(

@@ -44,6 +44,7 @@ struct Record {
     queued: Instant,
     started: Option<Instant>,
     narrowed: Vec<Instant>,
+    is_deferred: bool,
     ended: Option<(Instant, Status)>,
     /// The call that it waited for last.
     after: Option<u64>,
@@ -60,6 +61,7 @@ struct Row<'a> {
     status: Option<Status>,
     after: Option<u64>,
     critical: bool,
+    is_deferred: bool,
 }
 
 impl Extend<Event> for Timeline {
@@ -73,6 +75,7 @@ impl Extend<Event> for Timeline {
                 queued: time,
                 started: None,
                 narrowed: Vec::new(),
+                is_deferred: false,
                 ended: None,
                 after: None,
             });
@@ -81,6 +84,7 @@ impl Extend<Event> for Timeline {
                 EventKind::Started { after } => (record.started, record.after) = (Some(time), *after),
                 EventKind::Ended { outcome, .. } => record.ended = Some((time, outcome.status())),
                 EventKind::Narrowed { .. } => record.narrowed.push(time),
+                EventKind::Deferred {} => record.is_deferred = true,
                 EventKind::Progress { .. } => {}
             }
         }
@@ -157,7 +161,8 @@ impl Timeline {
             let times = [record.queued, record.started.unwrap_or(self.end(record)), self.end(record)].map(offset);
             let status = record.ended.map(|(_, status)| status);
             let (label, narrowed) = (&record.label, record.narrowed.iter().copied().map(offset).collect());
-            rows.push(Row { number, label, depth, times, narrowed, status, after: record.after, critical });
+            let Record { after, is_deferred, .. } = *record;
+            rows.push(Row { number, label, depth, times, narrowed, status, after, critical, is_deferred });
             for children in families.get(&Some(number)).into_iter().flat_map(|children| self.bursts(children)) {
                 self.place(children, families, (depth + 1, critical), offset, rows);
             }
@@ -191,7 +196,11 @@ impl Row<'_> {
     }
 
     fn status(&self) -> String {
-        self.status.map_or_else(|| "unfinished".to_owned(), |status| status.to_string())
+        match self.status {
+            None => "unfinished".to_owned(),
+            Some(_) if self.is_deferred => "deferred".to_owned(),
+            Some(status) => status.to_string(),
+        }
     }
 
     fn after(&self) -> String {

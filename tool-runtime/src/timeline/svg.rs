@@ -75,8 +75,9 @@ impl Timeline {
 
 fn draw_row(svg: &mut String, row: &Row<'_>, y: f64, total: Duration) -> fmt::Result {
     let [queued, started, ended] = row.positions(total, BARS_WIDTH).map(|x| x + BARS_LEFT);
-    let is_wrong = row.status.is_some_and(|status| status != Status::Ok);
+    let is_wrong = row.status.is_some_and(|status| !matches!(status, Status::Ok | Status::Pending));
     let (color, weight) = match (is_wrong, row.critical) {
+        _ if row.status == Some(Status::Pending) => (MUTED, "normal"),
         (true, critical) => (WRONG, if critical { "bold" } else { "normal" }),
         (false, true) => (CRITICAL, "bold"),
         (false, false) => (RUNNING, "normal"),

@@ -107,6 +107,21 @@ impl Tool {
         })
     }
 
+    /// Makes a tool whose calls somebody else runs, such as a browser or a person.
+    ///
+    /// A call is validated, takes its place in the order, and is then always [deferred](crate::Decision::defer). It
+    /// ends with [`Resolution::answer`](crate::Resolution::answer), `fail` or `deny`. The tool is exclusive unless
+    /// [`Tool::access`] says otherwise.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Tool::dynamic`].
+    #[track_caller]
+    pub fn external(name: impl AsRef<str>, description: impl AsRef<str>, schema: Value) -> Result<Self, BuildError> {
+        let bind = |_| |_| unreachable!("a session defers an external call");
+        Ok(Self { external: true, ..Self::from_function(name.as_ref(), description.as_ref(), schema, bind)? })
+    }
+
     /// `bind` runs when a call is submitted, and what it returns when that call starts.
     #[track_caller]
     pub(crate) fn from_function<F: FnOnce(CallHandle) -> BoxFuture<'static, Returned> + Send + 'static>(

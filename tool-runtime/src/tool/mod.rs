@@ -54,6 +54,9 @@ pub struct Tool {
     pub(crate) grace_period: Option<Duration>,
     pub(crate) max_result_bytes: Option<usize>,
     freeform: bool,
+    idempotent: bool,
+    /// Its function is never started.
+    external: bool,
     pub(crate) about: About,
     pub(crate) state: Vec<Type>,
     bound: Values,
@@ -116,6 +119,8 @@ impl Tool {
             grace_period: None,
             max_result_bytes: None,
             freeform: false,
+            idempotent: false,
+            external: false,
             about: About::default(),
             state: Vec::new(),
             bound: Values::default(),
@@ -159,6 +164,25 @@ impl Tool {
     #[must_use]
     pub fn freeform(self) -> Self {
         Self { freeform: true, ..self }
+    }
+
+    /// Whether a call may run again after a crash.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotent
+    }
+
+    /// Promises that two runs of a call have the effect of one, as they do where the tool passes on its
+    /// [idempotency key](crate::CallHandle::idempotency_key). A [journal](crate::store) then runs it again after a
+    /// crash, where it would else be interrupted.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Whether its calls are [run by somebody else](Self::external).
+    #[inline]
+    pub fn is_external(&self) -> bool {
+        self.external
     }
 
     /// Sets how long a call may go on after it was cancelled, in place of the session's period, or has timed out.

@@ -1,6 +1,9 @@
 //! All that changes about a session, which is behind its lock: the machine, and the things that
 //! the machine's numbers stand for.
 
+mod answers;
+mod logs;
+
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -11,23 +14,23 @@ use super::admit::Job;
 use super::bounds::Bounds;
 use super::contexts::{Stream, Update};
 use super::effect::Effect;
-use super::event::EventKind;
 use super::handle::CallHandle;
 use super::hold::Hold;
 use super::lanes::{Lanes, Starter};
-use super::observers::{Observers, SpanEnd};
+use super::log::Log;
 use super::settings::Settings;
-use super::wording::{self, Answer};
 use crate::arguments::Repair;
 use crate::call::{Call, Outcome, Output, Status};
 use crate::order::{Access, Ticket};
-use crate::schedule::{self, Action, Begun, Claims, Ending, Machine, Position, Reason, TurnId};
+use crate::schedule::{self, Action, Begun, Claims, Machine, Position, Step, TurnId};
 
 pub(super) struct State {
     pub(super) machine: Machine<Kept, Update>,
     /// By the slots of the machine's turns. A slot that is not in use is empty.
     turns: Vec<Turn>,
     lanes: Lanes,
+    /// Those of the turns that are logged. One stays a little longer than its turn, until all of it is saved.
+    logs: Vec<(TurnId, Arc<Log>)>,
     /// In a child session, what its parent holds. These cover each call in the machine.
     pub(super) bounds: Option<Box<Bounds>>,
     /// A parent that waits until each call of this child session is answered.
@@ -40,12 +43,14 @@ pub(super) struct State {
 
 #[derive(Default)]
 pub(super) struct Turn {
-    /// One for each call, in call order. That of a call which is not answered yet has no status or output of its own.
+    /// One for each call, in call order. That of a call which is not answered yet is pending, and has no text.
     pub(super) outcomes: Vec<Outcome>,
     /// Present by the time that a call is due.
     runtime: Option<Handle>,
     /// Waits for the outcomes.
     task: Option<Waker>,
+    /// Some call was answered as pending.
+    has_paused: bool,
 }
 
 /// What is kept with a call while it is in the machine.
@@ -83,6 +88,7 @@ impl State {
             machine: Machine::new(schedule::Settings { limits, skip_after_failure, forwards_updates }),
             turns: vec![Turn::default()],
             lanes: Lanes::new(),
+            logs: Vec::new(),
             bounds: None,
             parent_task: None,
             parent_hold: None,
@@ -115,7 +121,7 @@ impl State {
         call: &Call,
         repairs: Vec<Repair>,
     ) -> (Ticket, Position) {
-        let unanswered = Outcome { repairs, ..Outcome::new(call, Status::Cancelled, Output::default()) };
+        let unanswered = Outcome { repairs, ..Outcome::new(call, Status::Pending, Output::default()) };
         self.turns[turn.slot()].outcomes.push(unanswered);
         self.machine.next_call(turn, number)
     }
@@ -125,18 +131,6 @@ impl State {
     pub(super) fn submit(&mut self, call: CallHandle, stand_in: Option<Access>, needs_approval: bool, job: Job) {
         let (turn, number) = (call.0.position.turn, call.0.ticket.number());
         self.machine.submit(turn, number, needs_approval, Kept { call, stand_in, job: Some(job) });
-    }
-
-    /// Answers the turn's next call at once.
-    #[cold]
-    pub(super) fn refuse(&mut self, settings: &Settings, turn: TurnId, call: &Call, refusal: Answer, by: &Observers) {
-        let (number, mut outcome) = (settings.next_number(), Outcome::new(call, refusal.0, refusal.1));
-        outcome.output.cap(settings.max_result_bytes);
-        let queued = || EventKind::Queued { access: Access::independent(), behind: Vec::new() };
-        self.wake(by.queued(number, queued).unwrap_or_default());
-        by.ended(number, &outcome).into_iter().for_each(|end| self.announce(end));
-        self.turns[turn.slot()].outcomes.push(outcome);
-        self.machine.count(turn, &Access::exclusive(), false, Ending { status: refusal.0, in_doubt: false });
     }
 
     /// In a child session, takes smaller bounds. Changes nothing if a call here exceeds them.
@@ -151,23 +145,17 @@ impl State {
         Ok(())
     }
 
+    /// Leaves the calls of a turn pending that have not started. If it `cancels`, it also tells the others to stop.
+    pub(super) fn halt(&mut self, turn: TurnId, cancels: bool) {
+        self.machine.halt(turn);
+        if cancels {
+            self.machine.cancel(turn);
+        }
+    }
+
     pub(super) fn approve(&mut self, call: &CallHandle, approved: Job) {
         self.machine.data(call.0.ticket).job = Some(approved);
         self.machine.approve(call.0.ticket);
-    }
-
-    /// Gives a busy call its outcome. One that `lingers` keeps its claims.
-    #[inline(always)]
-    pub(super) fn end(&mut self, call: &CallHandle, answer: Answer, lingers: bool) {
-        let ending = Ending { status: answer.0, in_doubt: call.is_in_doubt() };
-        self.answer(call, answer);
-        if lingers {
-            self.machine.linger(call.0.ticket, ending);
-        } else {
-            // The caller's handle keeps this one from being the last.
-            drop(self.machine.end(call.0.ticket, ending));
-        }
-        self.wake_turn(call.0.position.turn);
     }
 
     pub(super) fn update(&mut self, call: &CallHandle, mut update: Update) {
@@ -182,6 +170,9 @@ impl State {
     /// Ends the turn if each of its calls is answered. The caller drops the rest of it outside the lock.
     #[inline(always)]
     pub(super) fn collect(&mut self, turn: TurnId) -> Option<Turn> {
+        if self.turns[turn.slot()].has_paused && self.machine.is_cancelled(turn) && self.machine.is_answered(turn) {
+            self.turns[turn.slot()].outcomes.iter_mut().for_each(Outcome::cancel);
+        }
         self.machine.finish(turn).then(|| self.take_turn(turn))
     }
 
@@ -190,21 +181,6 @@ impl State {
         let earlier = self.turns[turn.slot()].task.replace(task);
         self.wake_turn(turn);
         earlier
-    }
-
-    /// The outcomes of a cancelled turn, with those of its busy calls as if they were cut off now.
-    pub(super) fn outcomes_so_far(&self, turn: TurnId) -> Vec<Outcome> {
-        let mut outcomes = self.turns[turn.slot()].outcomes.clone();
-        for Kept { call, .. } in self.machine.busy(turn) {
-            let outcome = &mut outcomes[call.0.position.index];
-            (outcome.status, outcome.output) = self.cut_off(call);
-        }
-        outcomes
-    }
-
-    /// The answer of a busy call whose end nobody sees.
-    pub(super) fn cut_off(&self, call: &CallHandle) -> Answer {
-        if self.machine.is_running(call.0.ticket) { wording::interrupted() } else { wording::cancelled() }
     }
 
     /// In a child session, has `task` woken once each call is answered. Returns the earlier task.
@@ -301,7 +277,11 @@ impl State {
             due.pop_front();
             if let Some(begun) = self.machine.begin(ticket) {
                 let Kept { call, job, .. } = self.machine.data(ticket);
-                return Some(Start { call: call.clone(), job: job.take().expect("a due call has its job"), begun });
+                let mut start = Start { call: call.clone(), job: job.take().expect("a due call has its job"), begun };
+                if !self.logs.is_empty() && begun.step == Step::Tool {
+                    self.gate(&start.call, &mut start.job);
+                }
+                return Some(start);
             }
         }
         starter.tends = false;
@@ -319,38 +299,11 @@ impl State {
         self.lanes.close(runtime);
     }
 
-    fn withdraw(&mut self, Kept { call, job, .. }: Kept, reason: Reason) {
-        let turn = call.0.position.turn;
-        let answer = match reason {
-            Reason::Cancelled | Reason::Pending => wording::cancelled(),
-            Reason::Skipped(cause) => wording::skipped(&self.turns[turn.slot()].outcomes[cause]),
-        };
-        self.answer(&call, answer);
-        self.effects.push(Effect::Withdrawn(call, job));
-        self.wake_turn(turn);
-    }
-
     fn release(&mut self, session: &Session, update: Update, preview: bool) {
         session.settings().contexts.release(update, preview);
         if !matches!(self.effects.last(), Some(Effect::CatchUp(_))) {
             self.effects.push(Effect::CatchUp(session.clone()));
         }
-    }
-
-    #[inline(always)]
-    fn answer(&mut self, call: &CallHandle, answer: Answer) {
-        let Position { turn, index } = call.0.position;
-        let outcome = &mut self.turns[turn.slot()].outcomes[index];
-        (outcome.status, outcome.output) = answer;
-        outcome.output.cap(call.tool().max_result_bytes.unwrap_or(call.0.session.settings().max_result_bytes));
-        if let Some(end) = call.0.observers.ended(call.0.ticket.number(), outcome) {
-            self.announce(end);
-        }
-    }
-
-    fn announce(&mut self, (wakers, span): (Vec<Waker>, Option<SpanEnd>)) {
-        self.effects.extend(span.map(Effect::Record));
-        self.wake(wakers);
     }
 
     #[inline]
