@@ -9,7 +9,7 @@ use regex::Regex;
 const RUNTIME: &str = "tool-runtime/src";
 
 /// A module may import those before it.
-const FLOORS: [&str; 19] = [
+const FLOORS: [&str; 20] = [
     "contain",
     "terminal",
     "error",
@@ -24,6 +24,7 @@ const FLOORS: [&str; 19] = [
     "tool",
     "registry",
     "session",
+    "store",
     "timeline",
     "llm",
     "mcp",
@@ -100,7 +101,7 @@ fn rings(folder: &Path, prefix: &str) -> Vec<String> {
 #[test]
 fn the_files_of_a_folder_form_no_ring() {
     assert_eq!(rings(Path::new("tool-macros/src"), "crate"), [""; 0]);
-    for folder in ["order", "arguments", "call", "schedule", "tool", "session", "timeline", "mcp"] {
+    for folder in ["order", "arguments", "call", "schedule", "tool", "session", "store", "timeline", "mcp"] {
         assert_eq!(rings(&Path::new(RUNTIME).join(folder), "super"), [""; 0], "in {folder}");
     }
 }

@@ -30,6 +30,7 @@
 //! |---|---|
 //! | declare a tool | [`#[tool]`](macro@tool), [`#[tools]`](macro@tools), [`Tool::dynamic`] |
 //! | run a model's calls | [`Registry`], [`Session`], [`SessionBuilder`], [`Turn`] |
+//! | pause a turn, or survive a crash | [`Checkpoint`], [`store`] |
 //! | talk to a model | [`llm`], whose `Client` needs the feature `http` |
 //! | serve or import tools over MCP | the module `mcp`, with that feature |
 //! | find a false declaration | the module `testing`, with that feature |
@@ -52,6 +53,7 @@ mod schedule;
 #[cfg(any(feature = "http", feature = "mcp"))]
 mod secrets;
 mod session;
+pub mod store;
 mod surrogates;
 mod terminal;
 #[cfg(feature = "testing")]

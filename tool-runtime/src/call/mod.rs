@@ -10,7 +10,9 @@ mod saved;
 mod standing;
 
 pub use checkpoint::Checkpoint;
-pub(crate) use key::{TurnKey, random};
+pub(crate) use key::TurnKey;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) use key::random;
 pub(crate) use outcome::{Answer, cancelled, interrupted, pending};
 pub use outcome::{Outcome, Status};
 pub(crate) use output::error_text;

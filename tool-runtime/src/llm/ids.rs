@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::alias::{alias, is_portable};
+use crate::alias::{alias, hash, is_portable};
 
 /// The ids that are taken. A clone is cheap while nothing is `pending`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -51,7 +51,5 @@ pub(super) fn short(id: &str) -> String {
     if id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return id.to_owned();
     }
-    let fnv1a =
-        id.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
-    data_encoding::BASE32_NOPAD.encode(&fnv1a.to_le_bytes())[..9].to_owned()
+    data_encoding::BASE32_NOPAD.encode(&hash(id).to_le_bytes())[..9].to_owned()
 }
