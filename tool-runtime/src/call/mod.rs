@@ -13,7 +13,7 @@ pub use checkpoint::Checkpoint;
 pub(crate) use key::TurnKey;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) use key::random;
-pub(crate) use outcome::{Answer, cancelled, interrupted, pending};
+pub(crate) use outcome::{Answer, cancelled, denied, interrupted, pending};
 pub use outcome::{Outcome, Status};
 pub(crate) use output::error_text;
 pub use output::{Image, Output};

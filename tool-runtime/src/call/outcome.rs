@@ -72,6 +72,10 @@ pub(crate) fn cancelled() -> Answer {
     (Status::Cancelled, "Not run: the call was cancelled before it started.".into())
 }
 
+pub(crate) fn denied(reason: &str) -> Answer {
+    (Status::Denied, format!("Not run: the call was denied: {reason}").into())
+}
+
 /// For a call whose end nobody saw.
 pub(crate) fn interrupted() -> Answer {
     let text =

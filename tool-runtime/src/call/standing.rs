@@ -1,6 +1,6 @@
 //! What a checkpoint knows of one call.
 
-use super::outcome::{Answer, Outcome, Status, pending};
+use super::outcome::{Answer, Outcome, Status, denied, pending};
 use super::request::Call;
 use super::resolution::Resolved;
 use crate::order::Recorded;
@@ -62,10 +62,14 @@ impl Standing {
         matches!(self.stage, Stage::Resolved(Resolved::Answered(_)))
     }
 
-    /// What the tool is taken to have returned, if a resolution says.
+    /// How the call ends, if its resolution says.
     pub(crate) fn answer(&self) -> Option<Answer> {
-        let Stage::Resolved(Resolved::Answered(returned)) = &self.stage else { return None };
-        Some(returned.clone().map_or_else(|error| (Status::Failed, error), |output| (Status::Ok, output)))
+        match &self.stage {
+            Stage::Resolved(Resolved::Denied(reason)) => Some(denied(reason)),
+            Stage::Resolved(Resolved::Answered(Ok(output))) => Some((Status::Ok, output.clone())),
+            Stage::Resolved(Resolved::Answered(Err(error))) => Some((Status::Failed, error.clone())),
+            Stage::Resolved(Resolved::Approved) | Stage::Waiting | Stage::Awaiting => None,
+        }
     }
 }
 

@@ -1,17 +1,21 @@
 //! A history that a provider accepts, whatever happened on the way.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use super::ids::Ids;
-use super::response::{CONTINUATION, Origin, Part, Wire, text_of};
+use super::message::{Message, Role, lost, replayable};
+use super::response::{Origin, Part, Wire};
 use super::{Response, StopReason};
-use crate::arguments;
-use crate::call::{Call, Outcome, Withheld, interrupted};
+use crate::call::{Call, Checkpoint, Entry, Outcome, Stage};
 
 /// The messages between a user and a model.
 ///
 /// It is valid at every moment: each call has a distinct id, an object as its arguments, and one
 /// outcome. It can be sent in any [`Format`](super::Format), whichever it began in.
+///
+/// The calls of its last message may be [pending](crate::Status::Pending), and an [`Agent`](super::Agent) goes on with them.
+/// Any new message cancels them.
 ///
 /// It serializes with a format version, and every later release reads what an earlier one wrote.
 ///
@@ -32,29 +36,9 @@ use crate::call::{Call, Outcome, Withheld, interrupted};
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
+    /// None but the last has a call that is pending.
     messages: Vec<Message>,
     pub(super) ids: Ids,
-}
-
-/// Who wrote a [`Message`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Role {
-    /// The user.
-    User,
-    /// The model.
-    Assistant,
-}
-
-/// One message of a [`Conversation`], with the outcomes of its calls.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Message {
-    pub(super) role: Role,
-    pub(super) origin: Origin,
-    pub(super) parts: Vec<Part>,
-    pub(super) calls: Vec<Call>,
-    pub(super) outcomes: Vec<Outcome>,
-    pub(super) stop_reason: StopReason,
 }
 
 impl Conversation {
@@ -71,14 +55,7 @@ impl Conversation {
     /// Adds a user's message.
     pub fn push_user(&mut self, text: impl Into<String>) {
         let parts = vec![Part::Text(text.into(), Wire::new())];
-        self.push(Message {
-            role: Role::User,
-            origin: Origin::default(),
-            parts,
-            calls: Vec::new(),
-            outcomes: Vec::new(),
-            stop_reason: StopReason::End,
-        });
+        self.push(Message::new(Role::User, Origin::default(), parts, StopReason::End));
     }
 
     /// Adds a model's message. Until [`Conversation::set_outcomes`], its calls count as
@@ -86,14 +63,8 @@ impl Conversation {
     pub fn push_response(&mut self, response: &Response) {
         let Response { origin, parts, calls, stop_reason, .. } = response.clone();
         let outcomes = calls.iter().map(lost).collect();
-        self.push(Message {
-            role: Role::Assistant,
-            origin,
-            parts,
-            calls: calls.into_iter().map(replayable).collect(),
-            outcomes,
-            stop_reason,
-        });
+        let calls = calls.into_iter().map(replayable).collect();
+        self.push(Message { calls, outcomes, ..Message::new(Role::Assistant, origin, parts, stop_reason) });
     }
 
     /// Records the outcomes of the calls in the model's latest message, by position.
@@ -105,8 +76,9 @@ impl Conversation {
     ///
     /// Unless there is exactly one outcome for each of those calls.
     pub fn set_outcomes(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
-        let latest = self.messages.iter_mut().rfind(|message| message.role == Role::Assistant);
-        let slots = latest.map_or(&mut [][..], |message| &mut message.outcomes);
+        let is_last = self.messages.last().is_some_and(|last| last.role == Role::Assistant);
+        let mut latest = self.messages.iter_mut().rfind(|message| message.role == Role::Assistant);
+        let slots = latest.as_mut().map_or(&mut [][..], |message| &mut message.outcomes);
         let outcomes = Vec::from_iter(outcomes);
         assert_eq!(outcomes.len(), slots.len(), "each call of the latest response needs one outcome");
         let ids = HashSet::<&str>::from_iter(slots.iter().map(Outcome::id));
@@ -119,16 +91,78 @@ impl Conversation {
             // Repairs are not saved, and a conversation is the same before and after saving.
             let (id, output) = (std::mem::take(&mut slot.id), outcome.output.into_stored());
             *slot = Outcome { id, output, repairs: Vec::new(), ..outcome };
+            if !is_last {
+                slot.cancel();
+            }
         }
+        latest.into_iter().for_each(|message| message.checkpoint = None);
+    }
+
+    /// The calls that await a [resolution](super::Agent::resolve).
+    ///
+    /// Each has its [idempotency key](crate::CallHandle::idempotency_key) as its id from now on, since a model may use
+    /// one id again and again. So a resolution that comes late can never reach another call.
+    pub fn awaiting(&self) -> impl Iterator<Item = &Call> {
+        self.checkpoint().into_iter().flat_map(Checkpoint::awaiting).map(|(_, call)| call)
+    }
+
+    pub(super) fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.messages.last()?.checkpoint.as_deref()
+    }
+
+    /// Records how the calls of the last message stand. They are those of `checkpoint`.
+    pub(super) fn set_checkpoint(&mut self, checkpoint: Checkpoint) {
+        let last = self.messages.last_mut().expect("a turn has its message");
+        last.checkpoint = Some(Box::new(checkpoint));
+        let calls = 0..last.calls.len();
+        calls.clone().for_each(|index| last.set_id(index, last.calls[index].id.clone()));
+        self.follow(calls);
+    }
+
+    /// Changes the checkpoint, and returns the entry as it is there. Returns `None` if that is nothing new.
+    pub(super) fn set_entry(&mut self, index: usize, entry: Entry) -> Option<Entry> {
+        let checkpoint = self.messages.last_mut()?.checkpoint.as_mut()?;
+        let entry = checkpoint.set(index, entry).then(|| checkpoint.entry(index))?;
+        self.follow(index..index + 1);
+        Some(entry)
+    }
+
+    /// Ends the calls that are pending, and returns whether there were any.
+    pub(super) fn cancel(&mut self) -> bool {
+        self.messages.last_mut().is_some_and(Message::cancel)
+    }
+
+    /// Has these calls of the last message agree with its checkpoint.
+    fn follow(&mut self, calls: Range<usize>) {
+        let Some(last) = self.messages.last_mut() else { return };
+        for index in calls {
+            let awaits = |checkpoint: &&Checkpoint| checkpoint.standings()[index].stage == Stage::Awaiting;
+            let key = last.checkpoint.as_deref().filter(awaits).map(|checkpoint| checkpoint.key.of_call(index));
+            if let Some(key) = key.filter(|key| *key != last.calls[index].id) {
+                let id = self.ids.take(&key);
+                match last.origin.format {
+                    Some(_) => _ = last.model_ids.insert(id.clone(), last.calls[index].id.clone()),
+                    None => self.ids.free(&last.calls[index].id),
+                }
+                last.set_id(index, id);
+            }
+            last.show(index);
+        }
+        self.ids.commit();
+        last.checkpoint.take_if(|checkpoint| checkpoint.is_done());
     }
 
     fn push(&mut self, mut message: Message) {
-        for (call, outcome) in message.calls.iter_mut().zip(&mut message.outcomes) {
-            call.id = self.ids.take(&call.id);
-            outcome.id.clone_from(&call.id);
+        self.cancel();
+        let mut model_ids = std::mem::take(&mut message.model_ids);
+        for index in 0..message.calls.len() {
+            let (own, id) = (model_ids.remove(&message.calls[index].id), self.ids.take(&message.calls[index].id));
+            message.model_ids.extend(own.map(|own| (id.clone(), self.ids.take(&own))));
+            message.set_id(index, id);
         }
-        self.ids.commit();
+        let calls = 0..message.calls.len();
         self.messages.push(message);
+        self.follow(calls);
     }
 }
 
@@ -144,69 +178,4 @@ impl Extend<Message> for Conversation {
     fn extend<I: IntoIterator<Item = Message>>(&mut self, messages: I) {
         messages.into_iter().for_each(|message| self.push(message));
     }
-}
-
-impl Message {
-    /// Who wrote it.
-    pub fn role(&self) -> Role {
-        self.role
-    }
-
-    /// The text, without reasoning.
-    pub fn text(&self) -> String {
-        text_of(&self.parts)
-    }
-
-    /// The calls. Arguments that were no JSON object are `{}` here. They are a record, and a session
-    /// refuses to run them.
-    pub fn calls(&self) -> &[Call] {
-        &self.calls
-    }
-
-    /// Whether the model has said all that it has to say, until the user goes on.
-    pub(super) fn is_reply(&self) -> bool {
-        self.role == Role::Assistant
-            && match self.stop_reason {
-                StopReason::Paused => false,
-                StopReason::Refusal => true,
-                StopReason::End | StopReason::Length => self.calls.is_empty(),
-            }
-    }
-
-    /// Whether its provider has asked that it is neither shown nor sent back.
-    pub(super) fn is_void(&self) -> bool {
-        self.origin.voids(self.stop_reason)
-    }
-
-    /// Whether it is the start of a message, whose rest the same request brings with a token.
-    pub(super) fn is_continued(&self) -> bool {
-        self.origin.wire.contains_key(CONTINUATION)
-    }
-
-    /// The text for a reply: without the commentary on the way, if there is more than that.
-    pub(super) fn answer(&self) -> String {
-        let is_commentary = |part: &&Part| matches!(part, Part::Text(_, wire) if wire.get("phase").is_some_and(|phase| phase == "commentary"));
-        match text_of(self.parts.iter().filter(|part| !is_commentary(part))) {
-            _ if self.is_void() => String::new(),
-            answer if answer.is_empty() => self.text(),
-            answer => answer,
-        }
-    }
-
-    /// One outcome for each call.
-    pub fn outcomes(&self) -> &[Outcome] {
-        &self.outcomes
-    }
-}
-
-/// The outcome of a call whose end nobody saw.
-pub(super) fn lost(call: &Call) -> Outcome {
-    let (status, output) = interrupted();
-    Outcome::new(call, status, output)
-}
-
-/// A provider that is sent broken arguments refuses this request and all that follow.
-pub(super) fn replayable(call: Call) -> Call {
-    let arguments = arguments::object(&call.arguments).unwrap_or_else(|| "{}".to_owned());
-    Call { arguments, withheld: Some(Withheld::Recorded), ..call }
 }

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::remedies::{self, Remedy};
 use crate::arguments::clip;
+use crate::call::ResolveError;
+use crate::store;
 use crate::terminal::plain;
 
 /// Why a request to a model, or an agent's run, gave no reply.
@@ -99,6 +101,20 @@ pub enum Error {
         /// The limit, from [`Request::max_calls`](super::Request::max_calls).
         limit: usize,
     },
+    /// The run has paused. [Resolve](super::Agent::resolve) the calls that are [awaiting](super::Agent::awaiting),
+    /// now or in another process, and then [resume](super::Agent::resume).
+    #[error("the run has paused, and {calls} of its calls await a resolution")]
+    #[non_exhaustive]
+    Awaiting {
+        /// How many do.
+        calls: usize,
+    },
+    /// A resolution was refused.
+    #[error(transparent)]
+    Resolve(#[from] ResolveError),
+    /// The agent's journal cannot be read or written.
+    #[error(transparent)]
+    Store(#[from] store::Error),
 }
 
 fn label(status: Option<u16>, code: Option<&str>) -> String {
@@ -214,7 +230,9 @@ impl Error {
             Self::InvalidRequest { .. } => "invalid_request",
             Self::Cancelled => "cancelled",
             Self::StepLimit { .. } => "step_limit",
-            Self::Other(_) => "_OTHER",
+            Self::Awaiting { .. } => return,
+            Self::Store(_) => "store",
+            Self::Resolve(_) | Self::Other(_) => "_OTHER",
         };
         span.record("otel.status_code", "ERROR").record("error.type", kind);
     }

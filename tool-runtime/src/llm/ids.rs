@@ -32,6 +32,10 @@ impl Ids {
         }
     }
 
+    pub(super) fn free(&mut self, id: &str) {
+        Arc::make_mut(&mut self.committed).remove(id);
+    }
+
     pub(super) fn roll_back(&mut self) {
         self.pending.clear();
     }

@@ -3,18 +3,21 @@
 //! Every later release must read what these types write. So they are apart from the types in
 //! memory, and any change to them is a new version with a migration from this one.
 
+use std::collections::BTreeMap;
+
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::conversation::{lost, replayable};
+use super::message::{lost, replayable};
 use super::response::{Origin, Part, Wire};
 use super::{Conversation, Format, Message, Role, StopReason};
 use crate::arguments::is_deeper;
-use crate::call::{Call, SavedOutcome};
+use crate::call::{Call, Checkpoint, SavedOutcome, Status};
 use crate::terminal::plain;
 
-/// Version 2 adds a message's `provider` and `wire`. A conversation with neither is written as version 1.
+/// Version 2 adds a message's `provider`, `wire`, `model_ids` and `checkpoint`, and the status `pending`. A conversation
+/// with none of those is written as version 1.
 const VERSION: u64 = 2;
 
 /// How deep a part's wire JSON may nest. A provider's is parsed in pieces, so it can pass serde_json's 128.
@@ -42,6 +45,10 @@ struct SavedMessage {
     #[serde(with = "SavedStopReason", default = "ended", skip_serializing_if = "has_ended")]
     stop_reason: StopReason,
     parts: Vec<SavedPart>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    model_ids: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checkpoint: Option<Checkpoint>,
 }
 
 /// `wire` and `arguments` are JSON in a string, so that no depth or number can trouble a reader.
@@ -108,8 +115,7 @@ fn has_ended(reason: &StopReason) -> bool {
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let messages = Vec::from_iter(self.messages().iter().map(save));
-        let needs_2 = messages.iter().any(|message| message.provider.is_some() || message.wire.is_some());
-        Saved { version: if needs_2 { 2 } else { 1 }, messages }.serialize(serializer)
+        Saved { version: if self.messages().iter().any(needs_2) { 2 } else { 1 }, messages }.serialize(serializer)
     }
 }
 
@@ -133,6 +139,11 @@ impl<'de> Deserialize<'de> for Conversation {
     }
 }
 
+fn needs_2(Message { origin, outcomes, checkpoint, model_ids, .. }: &Message) -> bool {
+    let has_paused = checkpoint.is_some() || outcomes.iter().any(|outcome| outcome.status == Status::Pending);
+    has_paused || origin.provider.is_some() || !origin.wire.is_empty() || !model_ids.is_empty()
+}
+
 fn save(message: &Message) -> SavedMessage {
     let text = |wire: &Wire| (!wire.is_empty()).then(|| Value::from(wire.clone()).to_string());
     let mut calls = message.calls.iter().zip(&message.outcomes);
@@ -152,19 +163,16 @@ fn save(message: &Message) -> SavedMessage {
         provider: message.origin.provider.clone(),
         wire: text(&message.origin.wire),
         parts: message.parts.iter().map(part).collect(),
+        model_ids: message.model_ids.iter().map(|(id, own)| (id.to_string(), own.to_string())).collect(),
+        checkpoint: message.checkpoint.as_deref().cloned(),
     }
 }
 
 fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
-    let SavedMessage { role, format, provider, wire, stop_reason, parts } = serde_json::from_value(message)?;
-    let mut message = Message {
-        role,
-        stop_reason,
-        origin: Origin { format: format.map(|named| named.0), provider, wire: parse(wire)? },
-        parts: Vec::new(),
-        calls: Vec::new(),
-        outcomes: Vec::new(),
-    };
+    let SavedMessage { role, format, provider, wire, stop_reason, parts, model_ids, checkpoint } =
+        serde_json::from_value(message)?;
+    let origin = Origin { format: format.map(|named| named.0), provider, wire: parse(wire)? };
+    let mut message = Message::new(role, origin, Vec::new(), stop_reason);
     for part in parts {
         message.parts.push(match part {
             SavedPart::Text { text, wire } => Part::Text(text, parse(wire)?),
@@ -178,7 +186,11 @@ fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
             }
         });
     }
-    Ok(message)
+    if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.calls().len() != message.calls.len()) {
+        return Err("its checkpoint has other calls".into());
+    }
+    let model_ids = model_ids.into_iter().map(|(id, own)| (id.into(), own.into())).collect();
+    Ok(Message { checkpoint: checkpoint.map(Box::new), model_ids, ..message })
 }
 
 fn parse(wire: Option<String>) -> Result<Wire, Box<dyn std::error::Error>> {

@@ -142,11 +142,11 @@ impl Session {
         is_cancelled: bool,
         overtaken: impl FnOnce(&Admitted) -> Option<Answer>,
     ) -> Next {
-        match (&standing.stage, standing.attempt) {
-            (Stage::Resolved(Resolved::Denied(reason)), _) => return Next::End(wording::denied(reason)),
-            _ if is_cancelled => return Next::End(wording::cancelled()),
-            (_, Some(Attempt::Final)) => return Next::End(wording::interrupted()),
-            _ => {}
+        if is_cancelled || matches!(standing.stage, Stage::Resolved(Resolved::Denied(_))) {
+            return Next::End(standing.answer().unwrap_or_else(wording::cancelled));
+        }
+        if standing.attempt == Some(Attempt::Final) {
+            return Next::End(wording::interrupted());
         }
         let admitted = match (self.admit(call, self.caller().as_ref()), standing.answer()) {
             (Ok(admitted), Some(_)) => return Next::Submit(admitted),

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::arguments::{CUT_OFF, clip, quote};
-pub(super) use crate::call::{Answer, cancelled, interrupted, pending};
+pub(super) use crate::call::{Answer, cancelled, denied, interrupted, pending};
 use crate::call::{Call, Outcome, Output, Status, Withheld};
 use crate::terminal::escaped;
 
@@ -31,10 +31,6 @@ pub(super) fn no_timers() -> Answer {
 
 pub(super) fn panicked(what: &str, message: &str) -> Answer {
     (Status::Panicked, format!("Cut short, and may have taken effect: {what} panicked: {message}").into())
-}
-
-pub(super) fn denied(reason: &str) -> Answer {
-    (Status::Denied, format!("Not run: the call was denied: {reason}").into())
 }
 
 /// For a call that was deferred where nobody could resume it.

@@ -12,7 +12,7 @@ use crate::session::{Keeper, Logged, Session};
 
 /// The log of one conversation, which nobody else can open until this is dropped. The [module](super) has an example.
 pub struct Journal {
-    key: String,
+    pub(crate) key: String,
     /// With all that `writer` has been given, saved or not, except for a resolution.
     pub(crate) contents: Contents,
     pub(crate) writer: Writer,

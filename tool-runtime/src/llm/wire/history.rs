@@ -133,14 +133,15 @@ impl<'a> Replay<'_, 'a> {
             Part::Opaque(wire) => is_native.then(|| Replayed::Opaque(wire.clone())),
             Part::Call(wire) => {
                 let (call, outcome) = calls.next_back()?;
-                Some(Replayed::Call(self.exchange(call, outcome, is_native), own(wire)))
+                let id = message.model_ids.get(&call.id).filter(|_| is_native).unwrap_or(&call.id);
+                Some(Replayed::Call(self.exchange(id, call, outcome, is_native), own(wire)))
             }
         }));
         parts.reverse();
         Past { role: message.role, is_native, parts }
     }
 
-    fn exchange(&mut self, call: &'a Call, outcome: &'a Outcome, is_native: bool) -> Exchange<'a> {
+    fn exchange(&mut self, id: &str, call: &'a Call, outcome: &'a Outcome, is_native: bool) -> Exchange<'a> {
         let (mut result, mut images) = (outcome.text().to_owned(), Vec::new());
         let admitted = Vec::from_iter(outcome.images().iter().rev().map(|image| self.room.admit(image)));
         for image in admitted.into_iter().rev() {
@@ -149,7 +150,7 @@ impl<'a> Replay<'_, 'a> {
                 Err(reason) => result += &format!("\n[an image was left out: {reason}]"),
             }
         }
-        let id = match call.id() {
+        let id = match id {
             id if self.request.has(Quirk::ShortIds) => ids::short(id),
             id if is_native => id.to_owned(),
             id => ids::portable(id),

@@ -1,23 +1,26 @@
 //! The loop: ask the model, run its calls, send back the results.
 
+mod calls;
+mod history;
+mod run;
+
 use std::fmt;
-use std::future::pending;
-use std::pin::{Pin, pin};
 use std::sync::Arc;
 
 use tokio::sync::Notify;
+use tracing::Instrument;
 use tracing::field::Empty;
-use tracing::{Instrument, Span};
 
 use super::model::DynModel;
-use super::outlet::Outlet;
 use super::search::Search;
-use super::{Conversation, Delta, Error, Message, Model, Request, Response, StopReason, ToolChoice, Usage};
-use crate::call::Withheld;
+use super::{Conversation, Delta, Error, Model, Request, StopReason, ToolChoice, Usage};
+use crate::call::{Call, Resolution};
 use crate::error::BuildError;
 use crate::registry::Registry;
-use crate::session::{Canceller, Session, Turn};
+use crate::session::{Canceller, Keeper, Session, Turn};
+use crate::store::Journal;
 use crate::tool::Tool;
+use history::History;
 
 /// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
 ///
@@ -30,17 +33,16 @@ pub struct Agent {
     /// The tools that may be offered. All are the session's.
     registry: Registry,
     search: Option<Search>,
-    conversation: Conversation,
+    history: History,
     system: Option<String>,
     tool_choice: ToolChoice,
     parallel_tool_calls: Option<bool>,
     max_steps: usize,
     max_calls: usize,
     on_delta: Box<dyn FnMut(&Delta) + Send + Sync>,
-    on_change: Box<dyn FnMut(&Conversation) -> Saved + Send + Sync>,
     usage: Usage,
     cancel: Arc<Notify>,
-    /// The turn of the latest response, until its final outcomes are in the conversation.
+    /// The turn of the latest response, until its final outcomes are in the conversation. Never with a journal.
     turn: Option<Turn>,
 }
 
@@ -62,14 +64,13 @@ impl Agent {
             registry: session.registry().clone(),
             search: None,
             session,
-            conversation: Conversation::new(),
+            history: History::new(),
             system: None,
             tool_choice: ToolChoice::Auto,
             parallel_tool_calls: None,
             max_steps: 50,
             max_calls: Request::MAX_CALLS,
             on_delta: Box::new(|_| {}),
-            on_change: Box::new(|_| Ok(())),
             usage: Usage::default(),
             cancel: Arc::default(),
             turn: None,
@@ -146,20 +147,51 @@ impl Agent {
     /// It sees a response before any call of it that is not read-only starts. So a program that
     /// saves here and then dies tells the model, once resumed, that those calls may have run.
     /// An error ends the run as [`Error::Other`], and those calls do not start.
+    ///
+    /// It also sees a pause and each resolution. From then on, and always with a journal, it sees each outcome, and
+    /// each call that is not read-only as interrupted just before that starts.
     #[must_use]
-    pub fn on_change(self, listener: impl FnMut(&Conversation) -> Saved + Send + Sync + 'static) -> Self {
-        Self { on_change: Box::new(listener), ..self }
+    pub fn on_change(mut self, listener: impl FnMut(&Conversation) -> Saved + Send + Sync + 'static) -> Self {
+        self.history.listener = Box::new(listener);
+        self
     }
 
     /// Goes on from `conversation`, in place of the agent's own.
     #[must_use]
-    pub fn with_conversation(self, conversation: Conversation) -> Self {
-        Self { conversation, turn: None, ..self }
+    pub fn with_conversation(mut self, conversation: Conversation) -> Self {
+        self.history.replace(conversation);
+        Self { turn: None, ..self }
+    }
+
+    /// Goes on from the conversation in `journal`, or gives it the agent's own if it has none. Each step is appended
+    /// to it, and calls run as in [`Journal::advance`]. After a crash, [resume](Self::resume).
+    ///
+    /// The journal is given up when the agent is dropped. If its conversation cannot be read, each run fails.
+    #[must_use]
+    pub fn with_journal(mut self, journal: Journal) -> Self {
+        self.history.attach(journal);
+        Self { turn: None, ..self }
     }
 
     /// The messages so far.
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.history.conversation
+    }
+
+    /// The calls for which a run has ended with [`Error::Awaiting`], as [`Conversation::awaiting`] gives them.
+    pub fn awaiting(&self) -> impl Iterator<Item = &Call> {
+        self.conversation().awaiting()
+    }
+
+    /// Says what is to become of the [awaiting](Self::awaiting) call with this `id`, at the next [resume](Self::resume).
+    ///
+    /// # Errors
+    ///
+    /// If the resolution is [refused](crate::Checkpoint::resolve) or the journal fails, and the call then still
+    /// awaits one. An error of [`Agent::on_change`] leaves it resolved.
+    pub async fn resolve(&mut self, id: impl AsRef<str>, resolution: Resolution) -> Result<(), Error> {
+        let id = id.as_ref().to_owned();
+        self.history.resolve(&id, resolution).await
     }
 
     /// The tokens of all the responses that this agent has had.
@@ -175,23 +207,25 @@ impl Agent {
         Canceller::notifying(self.cancel.clone())
     }
 
-    /// Adds a user's message, and works until the model sends a message without calls.
+    /// Adds a user's message, and works until the model sends a message without calls. Calls that were pending are
+    /// cancelled.
     ///
     /// # Errors
     ///
-    /// If the model fails, the agent is cancelled or it runs out of steps. The prompt stays in
+    /// If the model or the journal fails, or the agent [pauses](Error::Awaiting), is cancelled or runs out of steps.
+    /// The prompt stays in
     /// the conversation, so try again with [`Agent::resume`]. A blank prompt is refused.
     pub async fn ask(&mut self, prompt: impl Into<String>) -> Result<Reply, Error> {
         let prompt = prompt.into();
         if prompt.trim().is_empty() {
             return Err(Error::invalid_request("the prompt is blank"));
         }
-        self.conversation.push_user(prompt);
-        self.changed()?;
+        self.history.push_user(prompt);
+        self.history.save().await?;
         self.resume().await
     }
 
-    /// Like [`Agent::ask`], without a new message: after an error, a cancel or a restart.
+    /// Like [`Agent::ask`], without a new message: after an error, a pause, a cancel or a restart.
     ///
     /// If the conversation ends with a reply, that is returned, and the model is not asked.
     ///
@@ -215,135 +249,11 @@ impl Agent {
         let reply = self.run(&span).instrument(span.clone()).await;
         reply.inspect(|reply| reply.usage.record(&span)).inspect_err(|error| error.record(&span))
     }
-
-    async fn run(&mut self, span: &Span) -> Result<Reply, Error> {
-        let (cancel, parent) = (self.cancel.clone(), self.session.parent());
-        let notified = cancel.notified();
-        let mut cancelled = pin!(async {
-            let orphaned = async {
-                let Some(parent) = parent else { return pending().await };
-                parent.cancelled().await;
-            };
-            tokio::select! { () = notified => {}, () = orphaned => {} }
-        });
-        self.settle(cancelled.as_mut()).await?;
-
-        let mut usage = Usage::default();
-        for _ in 0..self.max_steps {
-            if let Some(reply) = self.reply(usage) {
-                return Ok(reply);
-            }
-            let (response, turn) = tokio::select! {
-                biased;
-                () = &mut cancelled => return Err(Error::Cancelled),
-                responded = self.respond(span) => responded?,
-            };
-            usage += response.usage;
-            self.usage += response.usage;
-            self.conversation.push_response(&response);
-            let saved = self.changed();
-            if saved.is_err() {
-                turn.canceller().cancel();
-            }
-            self.turn = (!response.calls.is_empty()).then_some(turn);
-            saved.and(self.settle(cancelled.as_mut()).await)?;
-        }
-        self.reply(usage).ok_or(Error::StepLimit { steps: self.max_steps })
-    }
-
-    /// The reply that the conversation ends with, if any, with the text of the pauses before it.
-    fn reply(&self, usage: Usage) -> Option<Reply> {
-        let (last, earlier) = self.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
-        let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
-        if paused.iter().rev().take_while(|start| start.is_continued()).any(|start| !start.calls.is_empty()) {
-            // The model has yet to see the results of the calls that its message began with.
-            return None;
-        }
-        let text = paused.iter().chain([last]).map(Message::answer).collect();
-        Some(Reply { text, stop_reason: last.stop_reason, usage })
-    }
-
-    fn changed(&mut self) -> Result<(), Error> {
-        (self.on_change)(&self.conversation).map_err(Error::Other)
-    }
-
-    /// Gets the next message, with all its calls in a streaming turn.
-    async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
-        let offered = match &self.search {
-            Some(search) => search.offer(&self.registry, &self.conversation, &self.tool_choice),
-            None => Ok(self.registry.clone()),
-        };
-        let view = self.session.offering(offered.map_err(|error| Error::invalid_request(error.to_string()))?);
-        let mut request = Request::new(&self.conversation, view.registry());
-        request.system = self.system.as_deref();
-        request.parallel_tool_calls = self.parallel_tool_calls;
-        request.max_calls = self.max_calls;
-        let last = self.conversation.messages().iter().rfind(|message| !message.is_continued());
-        let prompted = last.is_none_or(|last| last.role == super::Role::User);
-        if prompted || self.tool_choice == ToolChoice::None {
-            request.tool_choice = self.tool_choice.clone();
-        }
-
-        let open = || view.streaming_turn().under(span);
-        let (mut turn, mut outlet) = (open(), Outlet::new(&request));
-        let mut take = |mut delta| {
-            if let Delta::Call(call) = &mut delta {
-                call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
-            }
-            (self.on_delta)(&delta);
-            match delta {
-                Delta::Text(_) => {}
-                Delta::Call(call) => turn.submit(call),
-                Delta::Restart => turn = open(),
-            }
-        };
-        let mut on_delta = |delta| match delta {
-            Delta::Call(_) if outlet.is_full() => {}
-            delta => take(outlet.pass(delta)),
-        };
-        let mut response = self.model.respond(request, &mut on_delta).await?;
-        outlet.admit(response.calls.len())?;
-        outlet.finish(&mut response).into_iter().for_each(take);
-        Ok((response, turn))
-    }
-
-    /// Waits for the turn that is open, if any, and records its outcomes.
-    async fn settle(&mut self, cancelled: Pin<&mut impl Future<Output = ()>>) -> Result<(), Error> {
-        let settling = Settling(self);
-        let Some(turn) = &mut settling.0.turn else { return Ok(()) };
-        let (outcomes, result) = tokio::select! {
-            biased;
-            () = cancelled => {
-                turn.canceller().cancel();
-                (turn.outcomes().await, Err(Error::Cancelled))
-            }
-            outcomes = turn.outcomes() => (outcomes, Ok(())),
-        };
-        settling.0.turn = None;
-        settling.0.conversation.set_outcomes(outcomes);
-        result.and(settling.0.changed())
-    }
-}
-
-/// If the agent's future is dropped, cancels the turn and records how its calls stand. The turn is
-/// kept, so that the next run can record a call that still finished within its grace period.
-struct Settling<'a>(&'a mut Agent);
-
-impl Drop for Settling<'_> {
-    fn drop(&mut self) {
-        let Agent { turn: Some(turn), conversation, on_change, .. } = &mut self.0 else { return };
-        conversation.set_outcomes(turn.abandon());
-        if !std::thread::panicking()
-            && let Err(error) = on_change(conversation)
-        {
-            tracing::error!(target: "tool_runtime", error, "the conversation of a dropped run was not saved");
-        }
-    }
 }
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let messages = self.conversation.messages().len();
+        let messages = self.conversation().messages().len();
         f.debug_struct("Agent").field("tools", &self.registry).field("messages", &messages).finish_non_exhaustive()
     }
 }
