@@ -3,7 +3,7 @@
 use allocation_counter::measure;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
-use tool_runtime::{Call, CallHandle, Registry, Session, Status, Tool, tool};
+use tool_runtime::{Call, CallHandle, Checkpoint, Decision, Registry, Session, Status, Tool, tool};
 
 /// Write one key.
 #[tool(group = "store", key = key)]
@@ -69,6 +69,22 @@ fn after_a_million_calls_on_distinct_keys_a_session_holds_no_more_than_a_new_one
     drop([used.turn(), used.turn(), used.turn()]);
     let (new, used) = (held(new), held(used));
     assert!(0 < used && used <= new && new < 2048, "{used} bytes against {new}");
+}
+
+#[test]
+fn with_a_hundred_thousand_paused_turns_a_session_holds_no_more_than_a_new_one() {
+    let (runtime, registry) = setup();
+    let [new, used] =
+        [(); 2].map(|()| Session::builder(&registry).policy(|_| async { Decision::defer() }).build().unwrap());
+    let pause = |key| {
+        let mut checkpoint = Checkpoint::new([put_call(key), put_call(key)]);
+        runtime.block_on(used.advance(&mut checkpoint));
+        checkpoint
+    };
+    let paused = Vec::from_iter((0..100_000).map(pause));
+    let (new, used) = (held(new), held(used));
+    assert!(0 < used && used <= new, "{used} bytes against {new}");
+    assert!(paused.iter().all(|checkpoint| checkpoint.awaiting().count() == 1));
 }
 
 #[test]

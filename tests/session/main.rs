@@ -13,9 +13,12 @@ mod narrowing;
 mod nesting;
 mod ordering;
 mod own_limits;
+mod pause_property;
+mod pausing;
 mod pictures;
 mod property;
 mod reentry;
+mod resolutions;
 mod runtimes;
 #[path = "../spans/mod.rs"]
 mod spans;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tool_runtime::{
-    Access, Call, CallHandle, Claim, EventKind, Events, Outcome, Registry, Session, SessionBuilder, Status, tool,
+    Access, Call, CallHandle, Checkpoint, Claim, Decision, EventKind, Events, Outcome, Registry, Session,
+    SessionBuilder, Status, tool,
 };
 
 #[derive(Default)]
@@ -91,7 +92,7 @@ pub fn hold_then(claims: &str, ms: u64, then: &str) -> Call {
 /// A session over the tools here and those of `module`, which approves everything.
 pub fn with(module: &str) -> SessionBuilder {
     let registry = Registry::builder().module(module_path!()).module(module).build().unwrap();
-    Session::builder(&registry).state(Store::default()).approver(|_| async { tool_runtime::Decision::allow() })
+    Session::builder(&registry).state(Store::default()).approver(|_| async { Decision::allow() })
 }
 
 pub fn builder() -> SessionBuilder {
@@ -100,6 +101,31 @@ pub fn builder() -> SessionBuilder {
 
 pub fn session() -> Session {
     builder().build().unwrap()
+}
+
+/// A session whose approver defers every call that it is asked about.
+pub fn deferring(builder: SessionBuilder) -> Session {
+    builder.approver(|_| async { Decision::defer() }).build().unwrap()
+}
+
+/// A checkpoint of `calls` that has gone as far as it can, and then through JSON.
+pub async fn paused(session: &Session, calls: impl IntoIterator<Item = Call>) -> Checkpoint {
+    let mut checkpoint = Checkpoint::new(calls);
+    advance(session, &mut checkpoint).await;
+    checkpoint
+}
+
+/// Advances, and makes the trip through JSON, which changes nothing. Returns the statuses.
+pub async fn advance(session: &Session, checkpoint: &mut Checkpoint) -> Vec<Status> {
+    session.advance(checkpoint).await;
+    let loaded: Checkpoint = serde_json::from_str(&serde_json::to_string(checkpoint).unwrap()).unwrap();
+    assert_eq!(loaded, *checkpoint);
+    *checkpoint = loaded;
+    statuses(checkpoint.outcomes())
+}
+
+pub fn awaiting(checkpoint: &Checkpoint) -> Vec<usize> {
+    checkpoint.awaiting().map(|(position, _)| position).collect()
 }
 
 pub fn statuses(outcomes: &[Outcome]) -> Vec<Status> {

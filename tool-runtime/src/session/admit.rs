@@ -33,8 +33,8 @@ pub(super) struct Admitted {
     pub(super) tool: usize,
     pub(super) needs_approval: bool,
     pub(super) access: Access,
-    /// The claims with which it takes its place in the order instead.
-    pub(super) stand_in: Option<Access>,
+    /// The claims with which it takes its place in the order instead. Boxed, since few calls have any.
+    pub(super) stand_in: Option<Box<Access>>,
     pub(super) timeout: Option<Duration>,
     pub(super) invocation: Box<dyn Invocation>,
     pub(super) repairs: Vec<Repair>,
@@ -78,7 +78,7 @@ impl Session {
         Ok(Admitted {
             tool: position,
             needs_approval: verdict.approval,
-            stand_in: self.stand_in(tool),
+            stand_in: self.stand_in(tool).map(Box::new),
             timeout: verdict.timeout.or(settings.timeout),
             access: verdict.access,
             invocation,

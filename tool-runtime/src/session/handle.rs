@@ -78,7 +78,7 @@ pub(super) struct Inner {
     /// The call whose code submitted this one, in any session.
     pub(super) caller: Option<CallHandle>,
     /// How many calls are on the chain of callers, this one included.
-    pub(super) depth: usize,
+    pub(super) depth: u32,
     /// Present if it comes from a checkpoint.
     pub(super) resumed: Option<Box<Resumed>>,
     pub(super) signals: Signals,

@@ -63,7 +63,7 @@ impl Session {
     /// Why nesting forbids a call: it could go on without end, or deadlock.
     pub(super) fn forbids(&self, tool: &Tool, caller: &CallHandle) -> Option<String> {
         let (tool, limit) = (tool.name(), self.settings().max_call_depth);
-        if caller.0.depth >= limit {
+        if caller.0.depth as usize >= limit {
             return Some(format!("`{tool}` is nested deeper than the limit of {limit} calls"));
         }
         let holds_claims = |call: &&CallHandle| {

@@ -48,7 +48,7 @@ impl Session {
             Ok(admitted) => {
                 discard(admitted.invocation);
                 let Admitted { access, stand_in, .. } = admitted;
-                let ordering = stand_in.unwrap_or_else(|| access.clone());
+                let ordering = stand_in.map_or_else(|| access.clone(), |stand_in| *stand_in);
                 let blockers = order.blockers(&ordering, usize::MAX).into_iter();
                 let waits_for =
                     blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();

@@ -113,7 +113,7 @@ impl Turn {
                 discard(admitted.invocation);
                 let (status, output) = wording::pending(true, resumed.standing.attempt.is_some());
                 let outcome = Outcome { repairs: resumed.repairs, ..Outcome::new(&call, status, output) };
-                let ordering = Some(admitted.stand_in.unwrap_or(admitted.access));
+                let ordering = Some(admitted.stand_in.map_or(admitted.access, |stand_in| *stand_in));
                 self.count(Unplaced { call, standing: resumed.standing, outcome, ordering }, false);
             }
             Next::End(answer) => self.count(Unplaced::new(&self.session, call, answer, Some(&resumed)), true),

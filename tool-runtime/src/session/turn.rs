@@ -27,7 +27,7 @@ use crate::schedule::TurnId;
 const BEHIND: usize = 32;
 
 /// Calls nested deeper than this start on a task of their own, so that the stack does not grow with the depth.
-const DEEPEST_IN_PLACE: usize = 4;
+const DEEPEST_IN_PLACE: u32 = 4;
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
 ///
@@ -208,12 +208,14 @@ impl Turn {
             {
                 let refused = Unplaced::refused(session, call, wording::denied(&why), resumed.as_deref());
                 state.count(session, self.id, &refused, Some(&observers));
-                self.slots.iter_mut().zip([refused]).for_each(|(slots, refused)| slots.push(refused.into_slot()));
+                if let Some(slots) = &mut self.slots {
+                    slots.push(refused.into_slot());
+                }
                 return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
             }
             // Taken under the lock, so that the numbers rise along the order.
             let number = session.settings().next_number();
-            let behind = || state.machine.ahead_of(stand_in.as_ref().unwrap_or(&access), BEHIND);
+            let behind = || state.machine.ahead_of(stand_in.as_deref().unwrap_or(&access), BEHIND);
             if let Some(wakers) =
                 observers.queued(number, || EventKind::Queued { access: access.clone(), behind: behind() })
             {

@@ -56,7 +56,7 @@ pub(super) struct Turn {
 /// What is kept with a call while it is in the machine.
 pub(super) struct Kept {
     call: CallHandle,
-    stand_in: Option<Access>,
+    stand_in: Option<Box<Access>>,
     /// Absent exactly while the call is busy or lingers.
     job: Option<Job>,
 }
@@ -69,7 +69,7 @@ impl Claims for Kept {
 
     #[inline(always)]
     fn stand_in(&self) -> Option<&Access> {
-        self.stand_in.as_ref()
+        self.stand_in.as_deref()
     }
 }
 
@@ -128,7 +128,7 @@ impl State {
 
     /// Follows [`Self::reserve`].
     #[inline(always)]
-    pub(super) fn submit(&mut self, call: CallHandle, stand_in: Option<Access>, needs_approval: bool, job: Job) {
+    pub(super) fn submit(&mut self, call: CallHandle, stand_in: Option<Box<Access>>, needs_approval: bool, job: Job) {
         let (turn, number) = (call.0.position.turn, call.0.ticket.number());
         self.machine.submit(turn, number, needs_approval, Kept { call, stand_in, job: Some(job) });
     }
