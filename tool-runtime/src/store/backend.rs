@@ -8,8 +8,8 @@ use crate::contain::BoxFuture;
 /// Keeps logs by key, for a [`Store`](super::Store). A log is a list of texts, its commits, numbered from 0.
 ///
 /// A key is any text, of any length. A commit has no NUL, and must come back byte for byte. Each method should fail
-/// within seconds if the database does not answer. With the feature `testing`, `testing::check_store` tries all
-/// that is promised here and by [`Log`].
+/// within seconds if the database does not answer. With the feature `testing`, `testing::check_store` tries what
+/// is promised here and by [`Log`].
 pub trait Backend: Send + Sync + 'static {
     /// A log that is held.
     type Log: Log;

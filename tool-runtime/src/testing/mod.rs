@@ -31,10 +31,12 @@ mod advice;
 mod finding;
 mod search;
 mod stepper;
+mod store;
 
 use std::fmt::Debug;
 
 pub use finding::{Coverage, Finding};
+pub use store::check_store;
 
 use crate::call::Call;
 use crate::session::{Session, SessionBuilder};
