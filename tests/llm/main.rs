@@ -12,6 +12,7 @@ mod evidence;
 mod freeform;
 mod hosts;
 mod live;
+mod pausing;
 mod recordings;
 mod requests;
 mod saved;

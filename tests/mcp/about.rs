@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tool_runtime::mcp::{Import, Server};
-use tool_runtime::{Output, Registry, Session, Tool};
+use tool_runtime::{Decision, Output, Registry, Session, Tool};
 
 use crate::http::{Peer, call};
 use crate::{fixture, session};
@@ -77,4 +77,16 @@ async fn what_is_imported_can_be_served_again_and_a_bad_output_schema_costs_no_t
     let peer = served(session(&imported).build().unwrap()).await;
     let result = peer.ask(call(json!({ "name": "x", "arguments": { "lines": [reply] } }))).await;
     assert_eq!(result["structuredContent"], json!({ "n": 1 }));
+}
+
+#[tokio::test]
+async fn a_call_that_would_pause_is_denied() {
+    let tools = [returning("asks", json!({})).approval(|_| true), Tool::external("locate", "Ask.", json!({})).unwrap()];
+    let builder = Session::builder(&Registry::builder().tools(tools).build().unwrap());
+    let peer = served(builder.approver(|_| async { Decision::defer() }).build().unwrap()).await;
+    for name in ["asks", "locate"] {
+        let result = peer.ask(call(json!({ "name": name, "arguments": {} }))).await;
+        let text = result["content"][0]["text"].as_str().unwrap();
+        assert!(result["isError"] == true && text.starts_with("Not run: the call was denied: it would have to pause"));
+    }
 }
