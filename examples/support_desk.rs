@@ -1,20 +1,41 @@
-//! A support desk on SQLite: tickets keyed by id, a refund that needs approval, a rate-limited lookup, and a
-//! conversation that a second agent takes up from the database.
+//! A support desk on SQLite: tickets keyed by id, a rate-limited lookup, and a refund for which the program pauses and
+//! exits. Its next run takes the conversation up from the journal.
 //!
-//! `cargo run --example support_desk` needs no key, since the model is a script.
+//! ```sh
+//! cargo run --example support_desk               # stops at the refund that needs a manager
+//! cargo run --example support_desk -- approve    # or: deny
+//! ```
+//!
+//! It needs no key, since the model is a script. Delete `support-desk.db` to begin anew.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
 use rusqlite::{Connection, OptionalExtension};
-use tool_runtime::llm::{Agent, Conversation, ScriptedModel};
-use tool_runtime::{Call, Decision, Registry, Session, serde_json, tool, tools};
+use tool_runtime::llm::{Agent, Conversation, Error, ScriptedModel};
+use tool_runtime::store::Store;
+use tool_runtime::{Call, CallHandle, Decision, Registry, Resolution, Session, tool, tools};
+
+#[derive(Parser)]
+struct Options {
+    /// What the manager says to the refund that awaits a decision.
+    verdict: Option<Verdict>,
+    /// The file of the tickets and the journal.
+    #[arg(long, default_value = "support-desk.db")]
+    file: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Verdict {
+    Approve,
+    Deny,
+}
 
 const SCHEMA: &str = "
-    CREATE TABLE IF NOT EXISTS tickets (id INTEGER PRIMARY KEY, subject TEXT NOT NULL, refunded INTEGER);
-    CREATE TABLE IF NOT EXISTS chats (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS tickets (id INTEGER PRIMARY KEY, subject TEXT NOT NULL, refunded INTEGER, payment TEXT);
     INSERT OR IGNORE INTO tickets (id, subject) VALUES (1, 'Mug never came'), (2, 'Laptop is late');";
 
 /// A `Connection` is not `Sync`, so queries take turns. The claims decide in which order.
@@ -30,11 +51,11 @@ impl Desk {
     }
 
     /// Pay money back, at most once for each ticket.
-    #[tool(blocking, key = id, approval)]
-    fn refund(&self, id: u32, #[schemars(range(min = 1))] cents: u32) -> Result<String> {
-        // A resumed agent replays no call, but the model may send it anew. Only the tool can refuse that.
-        let sql = "UPDATE tickets SET refunded = ? WHERE id = ? AND refunded IS NULL";
-        let changed = self.0.lock().unwrap().execute(sql, [cents, id])?;
+    #[tool(blocking, key = id, approval = cents > 5_000, idempotent)]
+    fn refund(&self, #[call] call: &CallHandle, id: u32, #[schemars(range(min = 1))] cents: u32) -> Result<String> {
+        // After a crash this call runs again with the same key. One that the model sends anew has another.
+        let sql = "UPDATE tickets SET refunded = ?1, payment = ?2 WHERE id = ?3 AND coalesce(payment, ?2) = ?2";
+        let changed = self.0.lock().unwrap().execute(sql, (cents, call.idempotency_key(), id))?;
         ensure!(changed == 1, "ticket {id} is refunded already, or does not exist");
         Ok(format!("refunded {cents} cents"))
     }
@@ -48,40 +69,31 @@ async fn track(parcel: &str) -> String {
     format!("{parcel} is {}", if parcel == "MUG-1" { "lost" } else { "on its way" })
 }
 
-/// Builds an agent from the database alone, as each start of the program would.
-fn open(file: &Path, model: ScriptedModel) -> Result<Agent> {
+fn session(file: &Path) -> Result<Session> {
     let db = Connection::open(file)?;
     db.execute_batch(SCHEMA)?;
-    let saved = db.query_row("SELECT json FROM chats WHERE id = 1", [], |row| row.get::<_, String>(0)).optional()?;
-    let conversation = match saved {
-        Some(json) => serde_json::from_str(&json)?,
-        None => Conversation::new(),
-    };
-
-    let desk = Arc::new(Desk(Mutex::new(db)));
-    let session = Session::builder(&Registry::collect()?)
-        .state_arc(desk.clone())
-        .max_group_concurrency("carrier", 1)
-        .approver(|call| async move {
-            match call.arguments()["cents"].as_u64() {
-                Some(..=5_000) => Decision::allow(),
-                _ => Decision::deny("a manager must make a refund above 5000 cents"),
-            }
-        })
-        .build()?;
-
-    Ok(Agent::new(model, session).with_conversation(conversation).on_change(move |conversation| {
-        // This runs before a message's writers start, and an error keeps them from starting.
-        desk.0.lock().unwrap().execute("REPLACE INTO chats VALUES (1, ?)", [serde_json::to_string(conversation)?])?;
-        Ok(())
-    }))
+    let builder = Session::builder(&Registry::collect()?).state(Desk(Mutex::new(db)));
+    Ok(builder.max_group_concurrency("carrier", 1).approver(|_| async { Decision::defer() }).build()?)
 }
 
-/// Asks, and prints the messages that this adds.
-async fn ask(agent: &mut Agent, prompt: &str) -> Result<()> {
-    let known = agent.conversation().messages().len();
-    agent.ask(prompt).await?;
-    for message in &agent.conversation().messages()[known..] {
+/// What the model has yet to say, after `so_far`.
+fn model(so_far: &Conversation) -> ScriptedModel {
+    let call = |name: &str, arguments: &str| Call::new("", name, arguments);
+    let script = [
+        vec![call("track", r#"{"parcel":"MUG-1"}"#), call("track", r#"{"parcel":"LAPTOP-2"}"#)],
+        vec![
+            call("refund", r#"{"id":1,"cents":1200}"#),
+            call("refund", r#"{"id":2,"cents":90000}"#),
+            call("ticket", r#"{"id":1}"#), // waits for the first refund alone
+            call("ticket", r#"{"id":2}"#), // waits for the manager too
+        ],
+    ];
+    let said = so_far.messages().len().saturating_sub(1);
+    script.into_iter().skip(said).fold(ScriptedModel::new(), ScriptedModel::calls).text("Both tickets are settled.")
+}
+
+fn print(conversation: &Conversation) {
+    for message in conversation.messages() {
         if !message.text().is_empty() {
             println!("{:?}: {}", message.role(), message.text());
         }
@@ -89,31 +101,30 @@ async fn ask(agent: &mut Agent, prompt: &str) -> Result<()> {
             println!("  {} {} -> {}: {}", call.name(), call.arguments(), outcome.status(), outcome.text());
         }
     }
-    Ok(())
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let directory = tempfile::tempdir()?;
-    let file = directory.path().join("desk.db");
-    let call = |name: &str, arguments: &str| Call::new("", name, arguments);
+    let Options { verdict, file } = Options::parse();
+    let journal = Store::sqlite(&file).await?.open("chat-1").await?;
+    let so_far = Conversation::try_from(journal.contents())?;
+    let mut agent = Agent::new(model(&so_far), session(&file)?).with_journal(journal);
 
-    let model = ScriptedModel::new()
-        .calls([call("track", r#"{"parcel":"MUG-1"}"#), call("track", r#"{"parcel":"LAPTOP-2"}"#)])
-        .calls([
-            call("refund", r#"{"id":1,"cents":1200}"#),
-            call("refund", r#"{"id":2,"cents":90000}"#),
-            call("ticket", r#"{"id":1}"#), // waits for the first refund alone
-        ])
-        .text("The mug is refunded. The laptop is on its way, and its refund needs a manager.");
-    let mut agent = open(&file, model)?;
-    ask(&mut agent, "Please refund tickets 1 and 2: parcels MUG-1 and LAPTOP-2 never came.").await?;
-    drop(agent);
-
-    let model = ScriptedModel::new()
-        .calls([call("refund", r#"{"id":1,"cents":1200}"#), call("ticket", r#"{"id":1}"#)])
-        .text("The mug was refunded earlier, so I have not paid again.");
-    let mut agent = open(&file, model)?;
-    println!("\nRestarted with {} saved messages.\n", agent.conversation().messages().len());
-    ask(&mut agent, "I do not see the money for the mug yet.").await
+    if let Some(verdict) = verdict {
+        let resolution = match verdict {
+            Verdict::Approve => Resolution::approve(),
+            Verdict::Deny => Resolution::deny("the laptop is on its way"),
+        };
+        agent.resolve(so_far.awaiting().next().context("no refund awaits a decision")?.id(), resolution).await?;
+    }
+    let reply = match so_far.messages() {
+        [] => agent.ask("Please refund tickets 1 and 2: parcels MUG-1 and LAPTOP-2 never came.").await,
+        _ => agent.resume().await,
+    };
+    print(agent.conversation());
+    match reply {
+        Err(Error::Awaiting { .. }) => println!("\nA manager must decide. Run this again with `approve` or `deny`."),
+        reply => _ = reply?,
+    }
+    Ok(())
 }

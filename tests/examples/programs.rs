@@ -21,9 +21,22 @@ fn run(name: &str, arguments: &[&str], input: &str) -> String {
 #[test]
 fn the_small_examples_show_what_they_say() {
     assert!(run("hello", &[], "").contains("list (ok): [\"hello\"]"));
-    assert!(run("support_desk", &[], "").contains("failed: ticket 1 is refunded already"));
     let checked = run("check_declarations", &[], "");
     assert!(checked.contains("`slow_write` is declared to read") && checked.ends_with("the results of a serial run\n"));
+}
+
+#[test]
+fn the_support_desk_pauses_for_a_refund_and_finishes_in_a_second_run() {
+    for (verdict, ticket) in [("approve", "Laptop is late; 90000 cents"), ("deny", "Laptop is late; 0 cents")] {
+        let dir = tempfile::tempdir().unwrap();
+        let file = format!("--file={}", dir.path().join("desk.db").display());
+        let paused = run("support_desk", &[&file], "");
+        assert!(paused.contains("Mug never came; 1200 cents") && paused.matches("-> pending").count() == 2, "{paused}");
+        assert_eq!(run("support_desk", &[&file], ""), paused);
+        let done = run("support_desk", &[&file, verdict], "");
+        assert!(done.contains(ticket) && done.ends_with("settled.\n") && !done.contains("pending"), "{done}");
+        assert_eq!(dir.path().read_dir().unwrap().count(), 1);
+    }
 }
 
 #[test]
