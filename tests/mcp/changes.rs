@@ -63,11 +63,12 @@ async fn a_server_promises_changes_only_if_it_can_make_them() {
 
 #[tokio::test]
 async fn a_configured_tool_follows_its_server_and_keeps_what_was_set() {
-    let entry = |field: &str, reads: bool| json!({ "name": "x", "description": field, "inputSchema": { "required": [field] }, "annotations": { "readOnlyHint": reads } });
+    let entry = |field: &str, reads: bool| json!({ "name": "x", "description": field, "inputSchema": { "required": [field] }, "annotations": { "readOnlyHint": reads, "idempotentHint": true } });
     let mut command = fixture("puppet");
     command.env("ENTRY", entry("a", true).to_string());
     let import = Import::command("puppet", command).trust_hints(true);
-    let import = import.configure("x", |tool| tool.approval(|_| true).titled("Mine").regrouped("puppet", "own"));
+    let import =
+        import.configure("x", |tool| tool.approval(|_| true).titled("Mine").regrouped("puppet", "own").idempotent());
     let mut imported = import.connect().await.unwrap();
     let session = session(&imported).approver(|_| async { Decision::deny("no") }).build().unwrap();
     let mut list = async |more: Value| {
@@ -76,7 +77,10 @@ async fn a_configured_tool_follows_its_server_and_keeps_what_was_set() {
         view(&session, &imported)
     };
     assert!(list(json!([])).await.registry().get("x").is_none());
-    let changed = list(json!([entry("b", false)])).await;
+    let mut hinted = entry("c", false);
+    hinted["name"] = "y".into();
+    let changed = list(json!([entry("b", false), hinted])).await;
+    assert_eq!(["x", "y"].map(|name| changed.registry().get(name).unwrap().is_idempotent()), [true, false]);
     let tool = changed.registry().get("x").unwrap();
     assert_eq!((tool.description(), tool.title(), tool.is_read_only()), ("b", Some("Mine"), false));
     let calls = [r#"{"b":1}"#, r#"{"a":1}"#].map(|arguments| Call::new("", "x", arguments));

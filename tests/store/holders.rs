@@ -90,7 +90,7 @@ async fn on_postgres_a_frozen_holder_is_replaced_and_a_live_one_is_not_even_behi
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_holder_that_is_cut_off_stops_its_calls_before_a_successor_begins() {
+async fn on_postgres_a_holder_that_is_cut_off_stops_its_calls_before_a_successor_begins() {
     let server = Server::start(&[]);
     let store = connect(&server.url()).await;
     let cut = async |server_notices| {
@@ -106,7 +106,7 @@ async fn a_holder_that_is_cut_off_stops_its_calls_before_a_successor_begins() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_holder_outlasts_its_connections_and_goes_on_after_a_restart_of_the_database_unless_it_is_replaced() {
+async fn on_postgres_a_holder_outlasts_its_connections_and_goes_on_after_a_restart_unless_it_is_replaced() {
     let server = Server::start(&[]);
     let (store, (kept, mut keeper)) = (connect(&server.url()).await, holder(&server.url(), 600_000).await);
     let (taken, old) = holder(&server.url(), 600_000).await;

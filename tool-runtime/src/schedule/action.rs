@@ -1,6 +1,6 @@
 //! What the machine asks its session to do.
 
-use super::turn::TurnId;
+use super::turn::{Reason, TurnId};
 use crate::order::Ticket;
 
 /// To be carried out in order. `C` and `U` are as in [`Machine`](super::Machine).
@@ -20,14 +20,4 @@ pub(crate) enum Action<C, U> {
     Discard(U),
     /// The turn was dropped, and now it is gone. No later action names it.
     Forget(TurnId),
-}
-
-/// Why a call leaves without running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
-    Cancelled,
-    /// It depends on the call at this index of its turn, which went wrong.
-    Skipped(usize),
-    /// It must wait for a call of its turn that was deferred, or its turn is halted. It may be submitted again.
-    Pending,
 }

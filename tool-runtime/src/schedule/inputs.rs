@@ -2,10 +2,10 @@
 
 use std::any::TypeId;
 
-use super::action::{Action, Reason};
+use super::action::Action;
 use super::machine::{Begun, Call, Claims, Ending, Machine, Narrowed};
 use super::phase::{Phase, Step};
-use super::turn::{Position, Turn, TurnId};
+use super::turn::{Position, Reason, Turn, TurnId};
 use crate::call::Status;
 use crate::order::{Access, Ticket, Tickets};
 

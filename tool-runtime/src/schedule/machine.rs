@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use slab::Slab;
 
-use super::action::{Action, Reason};
+use super::action::Action;
 use super::phase::{Phase, Step};
 use super::places::{Groups, Limits, Places};
-use super::turn::{Position, Turn, TurnId};
+use super::turn::{Position, Reason, Turn, TurnId};
 use super::updates::Updates;
 use crate::call::Status;
 use crate::order::{Access, Order, Ticket};

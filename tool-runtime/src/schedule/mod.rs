@@ -16,8 +16,8 @@ mod transitions;
 mod turn;
 mod updates;
 
-pub(crate) use action::{Action, Reason};
+pub(crate) use action::Action;
 pub(crate) use machine::{Begun, Claims, Ending, Machine, Settings};
 pub(crate) use phase::Step;
 pub(crate) use places::Limits;
-pub(crate) use turn::{Position, TurnId};
+pub(crate) use turn::{Position, Reason, TurnId};

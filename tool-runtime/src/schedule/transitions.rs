@@ -2,10 +2,10 @@
 
 use slab::Slab;
 
-use super::action::{Action, Reason};
+use super::action::Action;
 use super::machine::{Call, Claims, Ending, Machine};
 use super::phase::{Phase, Step};
-use super::turn::{Position, TurnId};
+use super::turn::{Position, Reason, TurnId};
 use crate::call::Status;
 use crate::order::{Ticket, Tickets};
 

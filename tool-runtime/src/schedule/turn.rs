@@ -1,6 +1,5 @@
 //! What the machine knows of the calls of one message.
 
-use super::action::Reason;
 use crate::order::{Access, Marks, Tickets};
 
 /// Names a turn of one machine, and never a later one.
@@ -28,6 +27,16 @@ impl TurnId {
 pub(crate) struct Position {
     pub(crate) turn: TurnId,
     pub(crate) index: usize,
+}
+
+/// Why a call leaves without running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Cancelled,
+    /// It depends on the call at this index of its turn, which went wrong.
+    Skipped(usize),
+    /// It must wait for a call of its turn that was deferred, or its turn is halted. It may be submitted again.
+    Pending,
 }
 
 /// A turn exists until it is finished, or is dropped and has no unanswered call.
