@@ -13,6 +13,7 @@ pages! {
     readme "../../README.md"
     architecture "../../ARCHITECTURE.md"
     arguments "../../docs/arguments.md"
+    durability "../../docs/durability.md"
     llm_loop "../../docs/llm-loop.md"
     mcp "../../docs/mcp.md"
     observability "../../docs/observability.md"
