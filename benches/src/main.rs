@@ -5,6 +5,7 @@ mod compile;
 mod dispatch;
 mod growth;
 mod instructions;
+mod journals;
 mod measure;
 mod overheads;
 mod peers;
@@ -15,9 +16,10 @@ mod turns;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 10] = [
+    let sections: [(&str, fn()); 11] = [
         ("turns", turns::run),
         ("streams", streams::run),
+        ("journals", journals::run),
         ("dispatch", dispatch::run),
         ("overheads", overheads::run),
         ("instructions", instructions::run),
