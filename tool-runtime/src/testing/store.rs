@@ -82,7 +82,7 @@ async fn a_commit_that_comes_again_is_kept_once(one: &Store, other: &Store, key:
         log.append(0, "a").await.expect("a commit that comes again succeeds");
     }
     let mut dropped = log.append(1, "b");
-    poll_fn(|cx| Poll::Ready(drop(dropped.as_mut().poll(cx)))).await;
+    _ = poll_fn(|cx| Poll::Ready(dropped.as_mut().poll(cx).is_ready())).await;
     drop(dropped);
     log.append(1, "b").await.expect("a commit succeeds after its future was dropped");
     log.append(2, "c").await.expect("a holder can append");
@@ -100,7 +100,7 @@ async fn a_log_has_one_holder(one: &Store, other: &Store, key: &str) {
         }
         drop(journal);
         let mut dropped = holder.0.open(key);
-        poll_fn(|cx| Poll::Ready(drop(dropped.as_mut().poll(cx)))).await;
+        _ = poll_fn(|cx| Poll::Ready(dropped.as_mut().poll(cx).is_ready())).await;
     }
 }
 
