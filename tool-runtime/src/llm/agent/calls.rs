@@ -44,17 +44,17 @@ impl Agent {
         saved.and(self.settle(cancelled).await).and_then(|()| self.paused())
     }
 
-    /// Takes up what an earlier run has left: calls that were cut off, or that are pending.
-    pub(super) async fn go_on(&mut self, mut cancelled: Cancelled<'_>) -> Result<(), Error> {
+    /// Takes up what an earlier run has left: calls that were cut off, or that are pending. Returns whether some were.
+    pub(super) async fn go_on(&mut self, mut cancelled: Cancelled<'_>) -> Result<bool, Error> {
         self.settle(cancelled.as_mut()).await?;
         let lost = self.history.hold().await?;
         let Some(checkpoint) = self.history.conversation.checkpoint() else {
             // Another loop may have left calls pending, with nothing to go on from.
             self.history.cancel();
-            return self.history.save().await;
+            return self.history.save().await.map(|()| false);
         };
         let logged = Logged::resume(&self.view()?, checkpoint);
-        self.run_logged(logged, lost, cancelled).await
+        self.run_logged(logged, lost, cancelled).await.map(|()| true)
     }
 
     async fn run_logged(

@@ -3,24 +3,22 @@
 mod calls;
 mod history;
 mod run;
+mod settings;
+mod step;
 
 use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
-use tracing::Instrument;
-use tracing::field::Empty;
 
 use super::model::DynModel;
 use super::search::Search;
 use super::{Conversation, Delta, Error, Model, Request, StopReason, ToolChoice, Usage};
 use crate::call::{Call, Resolution};
-use crate::error::BuildError;
 use crate::registry::Registry;
 use crate::session::{Canceller, Keeper, Session, Turn};
-use crate::store::Journal;
-use crate::tool::Tool;
 use history::History;
+use run::Run;
 
 /// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
 ///
@@ -32,6 +30,8 @@ pub struct Agent {
     session: Session,
     /// The tools that may be offered. All are the session's.
     registry: Registry,
+    /// The tools that `offer` has accepted. `registry` has no other names.
+    accepted: Option<Registry>,
     search: Option<Search>,
     history: History,
     system: Option<String>,
@@ -44,9 +44,11 @@ pub struct Agent {
     cancel: Arc<Notify>,
     /// The turn of the latest response, until its final outcomes are in the conversation. Never with a journal.
     turn: Option<Turn>,
+    /// Present between two steps of a run. A step that is under way holds it itself.
+    run: Option<Run>,
+    /// Why a prompt was not added, until that has been told.
+    refusal: Option<Error>,
 }
-
-type Saved = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 /// The message with which a model ended its work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +64,7 @@ impl Agent {
         Self {
             model: Box::new(model),
             registry: session.registry().clone(),
+            accepted: None,
             search: None,
             session,
             history: History::new(),
@@ -74,103 +77,9 @@ impl Agent {
             usage: Usage::default(),
             cancel: Arc::default(),
             turn: None,
+            run: None,
+            refusal: None,
         }
-    }
-
-    /// Sets the system prompt. It is not part of the conversation.
-    #[must_use]
-    pub fn system(self, prompt: impl Into<String>) -> Self {
-        Self { system: Some(prompt.into()), ..self }
-    }
-
-    /// Offers only those of the session's tools that `keep` accepts, in place of any earlier choice. A
-    /// call to another is an unknown tool.
-    ///
-    /// The child sessions of its calls still have all the tools. To confine those too, give the agent a
-    /// [view](Session::with_registry).
-    ///
-    /// # Errors
-    ///
-    /// If it accepts none.
-    pub fn offer(self, keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
-        Ok(Self { registry: self.session.registry().filter(keep)?, ..self })
-    }
-
-    /// Starts with the tools that `keep` accepts, and one named `search_tools` with which the model
-    /// [finds](Registry::search) the others that the agent may offer.
-    ///
-    /// What it finds is offered from the next request on, for as long as the conversation shows it and it is among
-    /// the 64 that were found or used last. Each change of the tools misses a provider's cache once.
-    ///
-    /// # Errors
-    ///
-    /// If a tool has that name already.
-    pub fn tool_search(self, keep: impl FnMut(&Tool) -> bool) -> Result<Self, BuildError> {
-        Ok(Self { search: Some(Search::new(&self.registry, keep)?), ..self })
-    }
-
-    /// Sets whether the model must call a tool. A forced call is asked for in the first request
-    /// after each prompt, or else the model could never reply.
-    #[must_use]
-    pub fn tool_choice(self, tool_choice: ToolChoice) -> Self {
-        Self { tool_choice, ..self }
-    }
-
-    /// Sets whether a message may hold several calls. By default that is left to the model.
-    #[must_use]
-    pub fn parallel_tool_calls(self, allow: bool) -> Self {
-        Self { parallel_tool_calls: Some(allow), ..self }
-    }
-
-    /// Limits the requests that one `ask` or `resume` makes. The default is 50.
-    #[must_use]
-    pub fn max_steps(self, max_steps: usize) -> Self {
-        Self { max_steps, ..self }
-    }
-
-    /// Limits the calls in one message. With more, the run ends with [`Error::TooManyCalls`], and none
-    /// that is not read-only has started. The default is 1,024.
-    #[must_use]
-    pub fn max_calls(self, max_calls: usize) -> Self {
-        Self { max_calls, ..self }
-    }
-
-    /// Shows `listener` the model's text and calls as they arrive.
-    #[must_use]
-    pub fn on_delta(self, listener: impl FnMut(&Delta) + Send + Sync + 'static) -> Self {
-        Self { on_delta: Box::new(listener), ..self }
-    }
-
-    /// Shows `listener` the conversation so that it can be saved: after a prompt, after a
-    /// response, and once all the calls of that response have their outcomes.
-    ///
-    /// It sees a response before any call of it that is not read-only starts. So a program that
-    /// saves here and then dies tells the model, once resumed, that those calls may have run.
-    /// An error ends the run as [`Error::Other`], and those calls do not start.
-    ///
-    /// It also sees a pause and each resolution. From then on, and always with a journal, it sees each outcome, and
-    /// each call that is not read-only as interrupted just before that starts.
-    #[must_use]
-    pub fn on_change(mut self, listener: impl FnMut(&Conversation) -> Saved + Send + Sync + 'static) -> Self {
-        self.history.listener = Box::new(listener);
-        self
-    }
-
-    /// Goes on from `conversation`, in place of the agent's own.
-    #[must_use]
-    pub fn with_conversation(mut self, conversation: Conversation) -> Self {
-        self.history.replace(conversation);
-        Self { turn: None, ..self }
-    }
-
-    /// Goes on from the conversation in `journal`, or gives it the agent's own if it has none. Each step is appended
-    /// to it, and calls run as in [`Journal::advance`]. After a crash, [resume](Self::resume).
-    ///
-    /// The journal is given up when the agent is dropped. If its conversation cannot be read, each run fails.
-    #[must_use]
-    pub fn with_journal(mut self, journal: Journal) -> Self {
-        self.history.attach(journal);
-        Self { turn: None, ..self }
     }
 
     /// The messages so far.
@@ -199,8 +108,8 @@ impl Agent {
         self.usage
     }
 
-    /// A way to end the `ask` or `resume` in progress with [`Error::Cancelled`]. Between two of
-    /// them, it does nothing.
+    /// A way to end the [run](Self::step) in progress with [`Error::Cancelled`], also between two of its steps.
+    /// Between two runs, it does nothing.
     ///
     /// An agent in a [child session](crate::CallHandle::session) is also cancelled with its parent.
     pub fn canceller(&self) -> Canceller {
@@ -213,15 +122,11 @@ impl Agent {
     /// # Errors
     ///
     /// If the model or the journal fails, or the agent [pauses](Error::Awaiting), is cancelled or runs out of steps.
-    /// The prompt stays in
-    /// the conversation, so try again with [`Agent::resume`]. A blank prompt is refused.
+    /// The prompt stays in the conversation, so try again with [`Agent::resume`]. One that is [refused](Self::push)
+    /// does not.
     pub async fn ask(&mut self, prompt: impl Into<String>) -> Result<Reply, Error> {
-        let prompt = prompt.into();
-        if prompt.trim().is_empty() {
-            return Err(Error::invalid_request("the prompt is blank"));
-        }
-        self.history.push_user(prompt);
-        self.history.save().await?;
+        self.end_run();
+        self.push(prompt);
         self.resume().await
     }
 
@@ -233,21 +138,72 @@ impl Agent {
     ///
     /// As for [`Agent::ask`].
     pub async fn resume(&mut self) -> Result<Reply, Error> {
-        let span = tracing::info_span!(
-            target: "tool_runtime",
-            "invoke_agent",
-            otel.status_code = Empty,
-            gen_ai.operation.name = "invoke_agent",
-            gen_ai.provider.name = self.model.provider().unwrap_or("unknown"),
-            gen_ai.usage.input_tokens = Empty,
-            gen_ai.usage.cache_read.input_tokens = Empty,
-            gen_ai.usage.cache_creation.input_tokens = Empty,
-            gen_ai.usage.output_tokens = Empty,
-            gen_ai.usage.reasoning.output_tokens = Empty,
-            "error.type" = Empty,
-        );
-        let reply = self.run(&span).instrument(span.clone()).await;
-        reply.inspect(|reply| reply.usage.record(&span)).inspect_err(|error| error.record(&span))
+        for _ in 0..self.step_limit() {
+            if let Some(reply) = self.step().await? {
+                return Ok(reply);
+            }
+        }
+        Err(self.give_up().await)
+    }
+
+    /// Adds a user's message, for the next step. Calls that were pending are cancelled.
+    ///
+    /// A blank prompt is refused. Nothing changes then, and the next step returns the error.
+    pub fn push(&mut self, prompt: impl Into<String>) {
+        let prompt = prompt.into();
+        if prompt.trim().is_empty() {
+            self.refusal.get_or_insert(Error::invalid_request("the prompt is blank"));
+        } else {
+            self.history.push_user(prompt);
+        }
+    }
+
+    /// Makes one request, and runs its calls. Returns the reply, once the conversation ends with one.
+    ///
+    /// If calls were left pending by a pause or a crash, it finishes those instead, so your code sees each outcome
+    /// before the model does.
+    ///
+    /// A *run* is the steps up to a reply, an error, a dropped step or [`Agent::end_run`]. It has one span and one
+    /// [count of tokens](Reply::usage), and a cancel between two of its steps ends the second.
+    ///
+    /// ```
+    /// use tool_runtime::llm::{Agent, Error, Reply};
+    ///
+    /// async fn ask(agent: &mut Agent, prompt: &str) -> Result<Reply, Error> {
+    ///     agent.push(prompt);
+    ///     loop {
+    ///         if let Some(reply) = agent.step().await? {
+    ///             return Ok(reply);
+    ///         }
+    ///         // Push a message here, or set the model, the session, the system prompt or the history.
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Agent::ask`]. The next step then begins another run.
+    pub async fn step(&mut self) -> Result<Option<Reply>, Error> {
+        let mut run = self.take_run();
+        let stepped = self.advance(&mut run).await;
+        self.put_run(run, stepped)
+    }
+
+    /// Ends a run that you leave before its reply, so that a later cancel does not reach the next.
+    pub fn end_run(&mut self) {
+        self.run = None;
+    }
+
+    /// Gives the journal and [`Agent::on_change`] what was pushed or set since the last step. Each step begins with
+    /// this, so you need it just where none follows.
+    ///
+    /// # Errors
+    ///
+    /// If either fails, or a prompt was [refused](Self::push).
+    pub async fn save(&mut self) -> Result<(), Error> {
+        self.refusal.take().map_or(Ok(()), Err)?;
+        drop(self.history.hold().await?);
+        self.history.save().await
     }
 }
 

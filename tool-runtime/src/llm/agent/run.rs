@@ -1,100 +1,70 @@
-//! The steps of a run: a request, and then its calls.
+//! What the steps of one run share.
 
-use std::future::pending;
-use std::pin::pin;
+use std::pin::Pin;
 
+use tokio::sync::futures::OwnedNotified;
 use tracing::Span;
+use tracing::field::Empty;
 
-use super::{Agent, Reply};
-use crate::call::Withheld;
-use crate::llm::outlet::Outlet;
-use crate::llm::{Delta, Error, Message, Request, Response, Role, StopReason, ToolChoice, Usage};
-use crate::session::{Session, Turn};
+use super::Agent;
+use crate::llm::{Error, Usage};
+
+pub(super) struct Run {
+    pub(super) span: Span,
+    pub(super) usage: Usage,
+    /// Made when the run began, so it sees each cancel since then, polled or not.
+    pub(super) cancelled: Pin<Box<OwnedNotified>>,
+}
 
 impl Agent {
-    pub(super) async fn run(&mut self, span: &Span) -> Result<Reply, Error> {
-        let (cancel, parent) = (self.cancel.clone(), self.session.parent());
-        let notified = cancel.notified();
-        let mut cancelled = pin!(async {
-            let orphaned = async {
-                let Some(parent) = parent else { return pending().await };
-                parent.cancelled().await;
-            };
-            tokio::select! { () = notified => {}, () = orphaned => {} }
-        });
-        self.go_on(cancelled.as_mut()).await?;
-
-        let mut usage = Usage::default();
-        for _ in 0..self.max_steps {
-            if let Some(reply) = self.reply(usage) {
-                return Ok(reply);
-            }
-            let (response, turn) = tokio::select! {
-                biased;
-                () = &mut cancelled => return Err(Error::Cancelled),
-                responded = self.respond(span) => responded?,
-            };
-            usage += response.usage;
-            self.usage += response.usage;
-            self.take(&response, turn, cancelled.as_mut()).await?;
-        }
-        self.reply(usage).ok_or(Error::StepLimit { steps: self.max_steps })
+    /// The run that is between two steps, or a new one.
+    pub(super) fn take_run(&mut self) -> Run {
+        self.run.take().unwrap_or_else(|| Run {
+            span: tracing::info_span!(
+                target: "tool_runtime",
+                "invoke_agent",
+                otel.status_code = Empty,
+                gen_ai.operation.name = "invoke_agent",
+                gen_ai.provider.name = self.model.provider().unwrap_or("unknown"),
+                gen_ai.usage.input_tokens = Empty,
+                gen_ai.usage.cache_read.input_tokens = Empty,
+                gen_ai.usage.cache_creation.input_tokens = Empty,
+                gen_ai.usage.output_tokens = Empty,
+                gen_ai.usage.reasoning.output_tokens = Empty,
+                "error.type" = Empty,
+            ),
+            usage: Usage::default(),
+            cancelled: Box::pin(self.cancel.clone().notified_owned()),
+        })
     }
 
-    /// The reply that the conversation ends with, if any, with the text of the pauses before it.
-    fn reply(&self, usage: Usage) -> Option<Reply> {
-        let (last, earlier) = self.history.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
-        let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
-        if paused.iter().rev().take_while(|start| start.is_continued()).any(|start| !start.calls.is_empty()) {
-            // The model has yet to see the results of the calls that its message began with.
-            return None;
+    /// Keeps `run` for the next step, unless it ends with this one.
+    pub(super) fn put_run<T>(&mut self, run: Run, stepped: Result<Option<T>, Error>) -> Result<Option<T>, Error> {
+        match &stepped {
+            Ok(None) => self.run = Some(run),
+            Ok(Some(_)) => {}
+            Err(error) => error.record(&run.span),
         }
-        let text = paused.iter().chain([last]).map(Message::answer).collect();
-        Some(Reply { text, stop_reason: last.stop_reason, usage })
+        stepped
     }
 
-    /// The session with the tools that are on offer now.
-    pub(super) fn view(&self) -> Result<Session, Error> {
-        let offered = match &self.search {
-            Some(search) => search.offer(&self.registry, &self.history.conversation, &self.tool_choice),
-            None => Ok(self.registry.clone()),
-        };
-        Ok(self.session.offering(offered.map_err(|error| Error::invalid_request(error.to_string()))?))
+    /// How many steps `resume` may take. One that finishes pending calls, or finds the reply, makes no request.
+    pub(super) fn step_limit(&self) -> usize {
+        let is_free = self.conversation().checkpoint().is_some() || self.reply(Usage::default()).is_some();
+        self.max_steps.saturating_add(is_free.into())
     }
 
-    /// Gets the next message, with all its calls in a streaming turn.
-    async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
-        let view = self.view()?;
-        let mut request = Request::new(&self.history.conversation, view.registry());
-        request.system = self.system.as_deref();
-        request.parallel_tool_calls = self.parallel_tool_calls;
-        request.max_calls = self.max_calls;
-        let last = self.history.conversation.messages().iter().rfind(|message| !message.is_continued());
-        let prompted = last.is_none_or(|last| last.role == Role::User);
-        if prompted || self.tool_choice == ToolChoice::None {
-            request.tool_choice = self.tool_choice.clone();
-        }
+    /// Ends the run at the limit on steps.
+    pub(super) async fn give_up(&mut self) -> Error {
+        let run = self.take_run();
+        let error = self.save().await.err().unwrap_or(Error::StepLimit { steps: self.max_steps });
+        error.record(&run.span);
+        error
+    }
+}
 
-        let open = || view.streaming_turn().under(span);
-        let (mut turn, mut outlet) = (open(), Outlet::new(&request));
-        let mut take = |mut delta| {
-            if let Delta::Call(call) = &mut delta {
-                call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
-            }
-            (self.on_delta)(&delta);
-            match delta {
-                Delta::Text(_) => {}
-                Delta::Call(call) => turn.submit(call),
-                Delta::Restart => turn = open(),
-            }
-        };
-        let mut on_delta = |delta| match delta {
-            Delta::Call(_) if outlet.is_full() => {}
-            delta => take(outlet.pass(delta)),
-        };
-        let mut response = self.model.respond(request, &mut on_delta).await?;
-        outlet.admit(response.calls.len())?;
-        outlet.finish(&mut response).into_iter().for_each(take);
-        Ok((response, turn))
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.usage.record(&self.span);
     }
 }

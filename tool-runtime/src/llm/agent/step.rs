@@ -1,0 +1,100 @@
+//! One step: a request, and then its calls.
+
+use std::future::pending;
+use std::pin::pin;
+
+use tracing::{Instrument, Span};
+
+use super::run::Run;
+use super::{Agent, Reply};
+use crate::call::Withheld;
+use crate::llm::outlet::Outlet;
+use crate::llm::{Delta, Error, Message, Request, Response, Role, StopReason, ToolChoice, Usage};
+use crate::session::{Session, Turn};
+
+impl Agent {
+    /// Takes the next step of `run`.
+    pub(super) async fn advance(&mut self, run: &mut Run) -> Result<Option<Reply>, Error> {
+        let (parent, span) = (self.session.parent(), run.span.clone());
+        let step = async {
+            let mut cancelled = pin!(async {
+                let orphaned = async {
+                    let Some(parent) = parent else { return pending().await };
+                    parent.cancelled().await;
+                };
+                tokio::select! { () = &mut run.cancelled => {}, () = orphaned => {} }
+            });
+            self.save().await?;
+            let was_paused = self.go_on(cancelled.as_mut()).await?;
+            if !was_paused && self.reply(run.usage).is_none() {
+                let (response, turn) = tokio::select! {
+                    biased;
+                    () = &mut cancelled => return Err(Error::Cancelled),
+                    responded = self.respond(&run.span) => responded?,
+                };
+                run.usage += response.usage;
+                self.usage += response.usage;
+                self.take(&response, turn, cancelled.as_mut()).await?;
+            }
+            Ok(self.reply(run.usage))
+        };
+        step.instrument(span).await
+    }
+
+    /// The reply that the conversation ends with, if any, with the text of the pauses before it.
+    pub(super) fn reply(&self, usage: Usage) -> Option<Reply> {
+        let (last, earlier) = self.history.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
+        let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
+        if paused.iter().rev().take_while(|start| start.is_continued()).any(|start| !start.calls.is_empty()) {
+            // The model has yet to see the results of the calls that its message began with.
+            return None;
+        }
+        let text = paused.iter().chain([last]).map(Message::answer).collect();
+        Some(Reply { text, stop_reason: last.stop_reason, usage })
+    }
+
+    /// The session with the tools that are on offer now.
+    pub(super) fn view(&self) -> Result<Session, Error> {
+        let offered = match &self.search {
+            Some(search) => search.offer(&self.registry, &self.history.conversation, &self.tool_choice),
+            None => Ok(self.registry.clone()),
+        };
+        Ok(self.session.offering(offered.map_err(|error| Error::invalid_request(error.to_string()))?))
+    }
+
+    /// Gets the next message, with all its calls in a streaming turn.
+    async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
+        let view = self.view()?;
+        let mut request = Request::new(&self.history.conversation, view.registry());
+        request.system = self.system.as_deref();
+        request.parallel_tool_calls = self.parallel_tool_calls;
+        request.max_calls = self.max_calls;
+        let last = self.history.conversation.messages().iter().rfind(|message| !message.is_continued());
+        let prompted = last.is_none_or(|last| last.role == Role::User);
+        if prompted || self.tool_choice == ToolChoice::None {
+            request.tool_choice = self.tool_choice.clone();
+        }
+
+        let open = || view.streaming_turn().under(span);
+        let (mut turn, mut outlet) = (open(), Outlet::new(&request));
+        let mut take = |mut delta| {
+            if let Delta::Call(call) = &mut delta {
+                call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
+            }
+            (self.on_delta)(&delta);
+            match delta {
+                Delta::Text(_) => {}
+                Delta::Call(call) => turn.submit(call),
+                Delta::Restart => turn = open(),
+            }
+        };
+        let mut on_delta = |delta| match delta {
+            Delta::Call(_) if outlet.is_full() => {}
+            delta => take(outlet.pass(delta)),
+        };
+        let mut response = self.model.respond(request, &mut on_delta).await?;
+        outlet.admit(response.calls.len())?;
+        outlet.finish(&mut response).into_iter().for_each(take);
+        Ok((response, turn))
+    }
+}
