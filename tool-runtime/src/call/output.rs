@@ -60,8 +60,7 @@ impl Output {
     /// Adds an image, given as the bytes of a file of `media_type`, such as `image/png`.
     #[must_use]
     pub fn with_image(mut self, media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
-        let image = Image { media_type: media_type.into(), data: data.into().into() };
-        self.extras().images.push(image);
+        self.extras().images.push(Image::new(media_type.into(), data.into()));
         self
     }
 
@@ -172,6 +171,10 @@ impl From<Cow<'_, str>> for Output {
 }
 
 impl Image {
+    pub(crate) fn new(media_type: String, data: Vec<u8>) -> Self {
+        Self { media_type, data: data.into() }
+    }
+
     /// The type of the file, such as `image/png`.
     pub fn media_type(&self) -> &str {
         &self.media_type

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::ids::Ids;
 use super::message::{Message, Role, lost, replayable};
-use super::response::{Origin, Part, Wire};
-use super::{Response, StopReason};
+use super::{Prompt, Response};
 use crate::call::{Call, Checkpoint, Entry, Outcome, Stage};
 
 /// The messages between a user and a model.
@@ -53,9 +52,8 @@ impl Conversation {
     }
 
     /// Adds a user's message.
-    pub fn push_user(&mut self, text: impl Into<String>) {
-        let parts = vec![Part::Text(text.into(), Wire::new())];
-        self.push(Message::new(Role::User, Origin::default(), parts, StopReason::End));
+    pub fn push_user(&mut self, prompt: impl Into<Prompt>) {
+        self.push(Message::of_user(prompt.into()));
     }
 
     /// Adds a model's message. Until [`Conversation::set_outcomes`], its calls count as
@@ -152,7 +150,7 @@ impl Conversation {
         last.checkpoint.take_if(|checkpoint| checkpoint.is_done());
     }
 
-    fn push(&mut self, mut message: Message) {
+    pub(super) fn push(&mut self, mut message: Message) {
         self.cancel();
         let mut model_ids = std::mem::take(&mut message.model_ids);
         for index in 0..message.calls.len() {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::wire::{self, Codec, History};
+use super::wire::{self, Codec, History, Room};
 use super::{Conversation, Decoder, Error, Request, ToolChoice};
 use crate::alias::alias;
 use crate::json::Json;
@@ -99,7 +99,8 @@ impl Format {
     /// # Errors
     ///
     /// If the conversation is empty, the request forces a call that it does not offer, or as for
-    /// [`Format::tools`].
+    /// [`Format::tools`]. Also if the conversation ends with a prompt whose files the format cannot take. In an earlier
+    /// one they are replaced by words, so any new message lets the conversation go on.
     pub fn body(self, model: &str, request: &Request<'_>) -> Result<Value, Error> {
         value(&self.ordered_body(model, request)?)
     }
@@ -116,9 +117,9 @@ impl Format {
     }
 
     pub(super) fn ordered_body(self, model: &str, request: &Request<'_>) -> Result<Json, Error> {
-        if request.conversation.messages().is_empty() {
-            return Err(Error::invalid_request("the conversation has no messages"));
-        }
+        let last = request.conversation.messages().last();
+        let last = last.ok_or_else(|| Error::invalid_request("the conversation has no messages"))?;
+        Room::new(self, request.quirks, request.max_images).check(last)?;
         let mut request = request.clone();
         if let ToolChoice::Tool(name) = &mut request.tool_choice {
             let unknown =

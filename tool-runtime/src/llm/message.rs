@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-use super::StopReason;
-use super::response::{CONTINUATION, Origin, Part, text_of};
+use super::response::{CONTINUATION, Origin, Part, Wire, text_of};
+use super::{Attachment, Prompt, StopReason};
 use crate::arguments;
 use crate::call::{Attempt, Call, Checkpoint, Outcome, Stage, Status, Withheld, interrupted};
 
@@ -25,6 +25,8 @@ pub struct Message {
     pub(super) role: Role,
     pub(super) origin: Origin,
     pub(super) parts: Vec<Part>,
+    /// Empty unless it is a user's.
+    pub(super) attachments: Vec<Attachment>,
     pub(super) calls: Vec<Call>,
     pub(super) outcomes: Vec<Outcome>,
     pub(super) stop_reason: StopReason,
@@ -38,8 +40,13 @@ pub struct Message {
 impl Message {
     /// A message without calls.
     pub(super) fn new(role: Role, origin: Origin, parts: Vec<Part>, stop_reason: StopReason) -> Self {
-        let (calls, outcomes, checkpoint, model_ids) = Default::default();
-        Self { role, origin, parts, calls, outcomes, stop_reason, checkpoint, model_ids }
+        let (attachments, calls, outcomes, checkpoint, model_ids) = Default::default();
+        Self { role, origin, parts, attachments, calls, outcomes, stop_reason, checkpoint, model_ids }
+    }
+
+    pub(super) fn of_user(Prompt { text, attachments }: Prompt) -> Self {
+        let parts = vec![Part::Text(text, Wire::new())];
+        Self { attachments, ..Self::new(Role::User, Origin::default(), parts, StopReason::End) }
     }
 
     /// Who wrote it.
@@ -50,6 +57,16 @@ impl Message {
     /// The text, without reasoning.
     pub fn text(&self) -> String {
         text_of(&self.parts)
+    }
+
+    /// The images and documents of a user's message, in order.
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.attachments
+    }
+
+    /// Whether a user has sent nothing.
+    pub(super) fn is_blank(&self) -> bool {
+        self.role == Role::User && self.attachments.is_empty() && self.text().trim().is_empty()
     }
 
     /// The calls. Arguments that were no JSON object are `{}` here. They are a record, and a session

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversation, Error, Quirk, Response};
+use super::{Conversation, Error, Message, Quirk, Response};
 use crate::call::Call;
 use crate::contain::BoxFuture;
 use crate::registry::Registry;
@@ -36,6 +36,17 @@ pub trait Model: Send + Sync + 'static {
     fn provider_name(&self) -> Option<&str> {
         None
     }
+
+    /// Refuses a user's message whose [attachments](Message::attachments) the model cannot take. An agent asks this
+    /// before it adds the message to its conversation.
+    ///
+    /// # Errors
+    ///
+    /// By default, never.
+    fn check_prompt(&self, prompt: &Message) -> Result<(), Error> {
+        let _ = prompt;
+        Ok(())
+    }
 }
 
 impl<M: Model> Model for Arc<M> {
@@ -50,6 +61,10 @@ impl<M: Model> Model for Arc<M> {
     fn provider_name(&self) -> Option<&str> {
         M::provider_name(self)
     }
+
+    fn check_prompt(&self, prompt: &Message) -> Result<(), Error> {
+        M::check_prompt(self, prompt)
+    }
 }
 
 /// A [`Model`] as a trait object.
@@ -61,6 +76,8 @@ pub(super) trait DynModel: Send + Sync {
     ) -> BoxFuture<'a, Result<Response, Error>>;
 
     fn provider(&self) -> Option<&str>;
+
+    fn check(&self, prompt: &Message) -> Result<(), Error>;
 }
 
 impl<M: Model> DynModel for M {
@@ -74,6 +91,10 @@ impl<M: Model> DynModel for M {
 
     fn provider(&self) -> Option<&str> {
         self.provider_name()
+    }
+
+    fn check(&self, prompt: &Message) -> Result<(), Error> {
+        self.check_prompt(prompt)
     }
 }
 

@@ -28,4 +28,7 @@ pub enum Quirk {
     /// Chat and Responses: a [freeform](crate::Tool::is_freeform) tool goes out as a function of one string. Few
     /// servers but OpenAI's own have custom tools.
     NoCustomTools,
+    /// The model or its host takes no PDF, as in Azure's Chat. A prompt with one is refused, and one that is in the
+    /// history already is named in its place.
+    NoPdf,
 }

@@ -17,7 +17,7 @@ const fn hint(signs: &'static [&'static [&'static str]], hint: &'static str) -> 
 }
 
 /// The earliest that fits is taken.
-static REMEDIES: [Remedy; 14] = [
+static REMEDIES: [Remedy; 15] = [
     Remedy {
         signs: &[&["bound to a different conversation"]],
         hint: "set `Quirk::DropStaleThinking`, or else `Quirk::NoReasoning`",
@@ -60,6 +60,7 @@ static REMEDIES: [Remedy; 14] = [
         "offer fewer tools, with `Agent::offer`, `Agent::tool_search` or `Registry::filter`",
     ),
     hint(&[&["multimodal function response"]], "set `Quirk::ImagesAfterResults`"),
+    hint(&[&["pdf"], &["file_data"], &["unsupported content"]], "if the model cannot take the PDF, set `Quirk::NoPdf`"),
     hint(&[&["image"]], "if the model takes fewer images, or none, set `Client::max_images`"),
     hint(&[&["cache_control"]], "set `Client::cache(false)`"),
     hint(&[&["strict"], &["schema", "too complex"]], "set `Client::strict(false)`"),

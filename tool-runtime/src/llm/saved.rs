@@ -5,19 +5,20 @@
 
 use std::collections::BTreeMap;
 
+use data_encoding::BASE64;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::message::{lost, replayable};
 use super::response::{Origin, Part, Wire};
-use super::{Conversation, Format, Message, Role, StopReason};
+use super::{Attachment, Conversation, Format, Message, Role, StopReason};
 use crate::arguments::is_deeper;
-use crate::call::{Call, Checkpoint, SavedOutcome, Status};
+use crate::call::{Call, Checkpoint, Image, SavedOutcome, Status};
 use crate::terminal::plain;
 
-/// Version 2 adds a message's `provider`, `wire`, `model_ids` and `checkpoint`, and the status `pending`. A conversation
-/// with none of those is written as version 1.
+/// Version 2 adds a message's `provider`, `wire`, `attachments`, `model_ids` and `checkpoint`, and the status `pending`. A
+/// conversation with none of those is written as version 1.
 const VERSION: u64 = 2;
 
 /// How deep a part's wire JSON may nest. A provider's is parsed in pieces, so it can pass serde_json's 128.
@@ -45,6 +46,8 @@ struct SavedMessage {
     #[serde(with = "SavedStopReason", default = "ended", skip_serializing_if = "has_ended")]
     stop_reason: StopReason,
     parts: Vec<SavedPart>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<SavedAttachment>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     model_ids: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,6 +74,13 @@ enum SavedPart {
     Opaque {
         wire: Option<String>,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+enum SavedAttachment {
+    Image { media_type: String, base64: String },
+    Document { media_type: String, base64: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,9 +149,9 @@ impl<'de> Deserialize<'de> for Conversation {
     }
 }
 
-fn needs_2(Message { origin, outcomes, checkpoint, model_ids, .. }: &Message) -> bool {
+fn needs_2(Message { origin, attachments, outcomes, checkpoint, model_ids, .. }: &Message) -> bool {
     let has_paused = checkpoint.is_some() || outcomes.iter().any(|outcome| outcome.status == Status::Pending);
-    has_paused || origin.provider.is_some() || !origin.wire.is_empty() || !model_ids.is_empty()
+    has_paused || origin.provider.is_some() || !origin.wire.is_empty() || !model_ids.is_empty() || !attachments.is_empty()
 }
 
 fn save(message: &Message) -> SavedMessage {
@@ -156,6 +166,10 @@ fn save(message: &Message) -> SavedMessage {
             SavedPart::Call { id, name, arguments, wire: text(wire), outcome: Some(outcome.into()) }
         }
     };
+    let attachment = |Attachment { file, is_image }: &Attachment| {
+        let (media_type, base64) = (file.media_type().to_owned(), file.base64());
+        if *is_image { SavedAttachment::Image { media_type, base64 } } else { SavedAttachment::Document { media_type, base64 } }
+    };
     SavedMessage {
         role: message.role,
         stop_reason: message.stop_reason,
@@ -163,13 +177,14 @@ fn save(message: &Message) -> SavedMessage {
         provider: message.origin.provider.clone(),
         wire: text(&message.origin.wire),
         parts: message.parts.iter().map(part).collect(),
+        attachments: message.attachments.iter().map(attachment).collect(),
         model_ids: message.model_ids.iter().map(|(id, own)| (id.to_string(), own.to_string())).collect(),
         checkpoint: message.checkpoint.as_deref().cloned(),
     }
 }
 
 fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
-    let SavedMessage { role, format, provider, wire, stop_reason, parts, model_ids, checkpoint } =
+    let SavedMessage { role, format, provider, wire, stop_reason, parts, attachments, model_ids, checkpoint } =
         serde_json::from_value(message)?;
     let origin = Origin { format: format.map(|named| named.0), provider, wire: parse(wire)? };
     let mut message = Message::new(role, origin, Vec::new(), stop_reason);
@@ -185,6 +200,15 @@ fn load(message: Value) -> Result<Message, Box<dyn std::error::Error>> {
                 Part::Call(parse(wire)?)
             }
         });
+    }
+    for attachment in attachments {
+        let (is_image, media_type, base64) = match attachment {
+            _ if role != Role::User => return Err("a model's message has an attachment".into()),
+            SavedAttachment::Image { media_type, base64 } => (true, media_type, base64),
+            SavedAttachment::Document { media_type, base64 } => (false, media_type, base64),
+        };
+        let file = Image::new(media_type, BASE64.decode(base64.as_bytes())?);
+        message.attachments.push(Attachment { file, is_image });
     }
     if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.calls().len() != message.calls.len()) {
         return Err("its checkpoint has other calls".into());

@@ -4,7 +4,7 @@ use std::future::pending;
 
 use crate::call::{Checkpoint, Entry, Resolution, ResolveError};
 use crate::llm::journal::Change;
-use crate::llm::{Conversation, Error, Response};
+use crate::llm::{Conversation, Error, Message, Response};
 use crate::session::Keeper;
 use crate::store::{self, Journal, Writer};
 
@@ -61,8 +61,8 @@ impl History {
         &mut self.conversation
     }
 
-    pub(super) fn push_user(&mut self, text: String) {
-        self.change().push_user(text);
+    pub(super) fn push_user(&mut self, prompt: Message) {
+        self.change().push(prompt);
         self.record_last();
     }
 

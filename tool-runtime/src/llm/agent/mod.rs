@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::model::DynModel;
 use super::search::Search;
-use super::{Conversation, Delta, Error, Model, Request, StopReason, ToolChoice, Usage};
+use super::{Conversation, Delta, Error, Message, Model, Prompt, Request, StopReason, ToolChoice, Usage};
 use crate::call::{Call, Resolution};
 use crate::registry::Registry;
 use crate::session::{Canceller, Keeper, Session, Turn};
@@ -124,7 +124,7 @@ impl Agent {
     /// If the model or the journal fails, or the agent [pauses](Error::Awaiting), is cancelled or runs out of steps.
     /// The prompt stays in the conversation, so try again with [`Agent::resume`]. One that is [refused](Self::push)
     /// does not.
-    pub async fn ask(&mut self, prompt: impl Into<String>) -> Result<Reply, Error> {
+    pub async fn ask(&mut self, prompt: impl Into<Prompt>) -> Result<Reply, Error> {
         self.end_run();
         self.push(prompt);
         self.resume().await
@@ -148,13 +148,14 @@ impl Agent {
 
     /// Adds a user's message, for the next step. Calls that were pending are cancelled.
     ///
-    /// A blank prompt is refused. Nothing changes then, and the next step returns the error.
-    pub fn push(&mut self, prompt: impl Into<String>) {
-        let prompt = prompt.into();
-        if prompt.trim().is_empty() {
-            self.refusal.get_or_insert(Error::invalid_request("the prompt is blank"));
-        } else {
-            self.history.push_user(prompt);
+    /// A prompt is refused if it is blank, or has a file that the model cannot take. Nothing changes then, and the next
+    /// step returns the error.
+    pub fn push(&mut self, prompt: impl Into<Prompt>) {
+        let prompt = Message::of_user(prompt.into());
+        let blank = prompt.is_blank().then(|| Error::invalid_request("the prompt is blank"));
+        match blank.or_else(|| self.model.check(&prompt).err()) {
+            Some(refusal) => _ = self.refusal.get_or_insert(refusal),
+            None => self.history.push_user(prompt),
         }
     }
 

@@ -8,7 +8,8 @@ use tracing::Instrument;
 
 use super::{Client, retry, span};
 use crate::arguments::clip;
-use crate::llm::{Delta, Error, Format, Model, Request, Response, StopReason};
+use crate::llm::wire::Room;
+use crate::llm::{Delta, Error, Format, Message, Model, Request, Response, StopReason};
 use crate::secrets::Secrets;
 use crate::surrogates;
 
@@ -41,6 +42,10 @@ impl Model for Client {
             Format::Anthropic => "anthropic",
             Format::Gemini => "gcp.gemini",
         }))
+    }
+
+    fn check_prompt(&self, prompt: &Message) -> Result<(), Error> {
+        Room::new(self.format, &self.quirks, self.max_images).check(prompt)
     }
 }
 

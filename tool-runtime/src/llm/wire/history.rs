@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use super::images::{Room, Shown};
+use super::media::{Attached, Room, Shown};
 use crate::alias::{alias, is_portable};
 use crate::call::{Call, INPUT, Outcome, Status};
 use crate::json::Json;
@@ -25,6 +25,8 @@ pub(super) struct Past<'a> {
     /// It comes from this provider, so its parts have their wire JSON.
     pub(super) is_native: bool,
     pub(super) parts: Vec<Replayed<'a>>,
+    /// These follow the parts of a user's message.
+    pub(super) attached: Vec<Attached<'a>>,
 }
 
 pub(super) enum Replayed<'a> {
@@ -65,8 +67,16 @@ impl Exchange<'_> {
 }
 
 impl<'a> Past<'a> {
+    /// The `content` of a user's message in OpenAI's formats: its text alone, or else a `part` for that and for each file.
+    pub(super) fn content(self, part: impl Fn(Attached<'a>) -> Value) -> Value {
+        match self.text() {
+            text if self.attached.is_empty() => text.into(),
+            text => (!text.is_empty()).then_some(Attached::Text(text)).into_iter().chain(self.attached).map(part).collect(),
+        }
+    }
+
     fn of_user(text: &'a str) -> Self {
-        Self { role: Role::User, is_native: false, parts: vec![Replayed::Text(text, Wire::new())] }
+        Self { role: Role::User, is_native: false, parts: vec![Replayed::Text(text, Wire::new())], attached: Vec::new() }
     }
 
     pub(super) fn text(&self) -> String {
@@ -85,7 +95,7 @@ struct Replay<'r, 'a> {
 
 impl<'a> History<'a> {
     pub(in crate::llm) fn new(format: Format, request: &Request<'a>) -> Self {
-        let mut replay = Replay { format, request, room: Room::new(format.codec().images, request.max_images) };
+        let mut replay = Replay { format, request, room: Room::new(format, request.quirks, request.max_images) };
         let mut kept = Vec::from_iter(request.conversation.messages().iter().filter(|message| !message.is_void()));
         let latest = kept.iter().rfind(|message| message.role == Role::Assistant).filter(|last| replay.is_native(last));
         let awaits_more = |last: &&&Message| match last.is_continued() {
@@ -122,7 +132,7 @@ impl<'a> Replay<'_, 'a> {
 
     /// Goes from the last part to the first, for the sake of the images.
     fn message(&mut self, message: &'a Message) -> Past<'a> {
-        if message.role == Role::User && message.text().trim().is_empty() {
+        if message.is_blank() {
             return Past::of_user("[an empty message]");
         }
         let is_native = self.is_native(message);
@@ -138,7 +148,12 @@ impl<'a> Replay<'_, 'a> {
             }
         }));
         parts.reverse();
-        Past { role: message.role, is_native, parts }
+        let mut attached = Vec::from_iter(message.attachments.iter().rev().map(|file| {
+            let left_out = |reason| Attached::Text(format!("[an attached {} was left out: {reason}]", file.kind()));
+            self.room.attach(file).unwrap_or_else(left_out)
+        }));
+        attached.reverse();
+        Past { role: message.role, is_native, parts, attached }
     }
 
     fn exchange(&mut self, id: &str, call: &'a Call, outcome: &'a Outcome, is_native: bool) -> Exchange<'a> {

@@ -4,12 +4,13 @@ pub(super) mod anthropic;
 pub(super) mod chat;
 pub(super) mod gemini;
 mod history;
-mod images;
+mod media;
 pub(super) mod responses;
 
 use serde_json::{Value, json};
 
 pub(super) use history::History;
+pub(super) use media::Room;
 
 use super::reading::{Reader, Route};
 use super::response::Wire;
@@ -27,7 +28,7 @@ pub(super) struct Codec {
     pub(super) tools: fn(&Request<'_>) -> Result<Json, Error>,
     /// Takes the model and the `tools`. Its `null` fields are dropped.
     pub(super) body: fn(&str, &Request<'_>, History<'_>, Json) -> Json,
-    pub(super) images: &'static images::Limits,
+    pub(super) media: &'static media::Limits,
     /// The history must begin with a user's message.
     pub(super) starts_with_user: bool,
     /// Whether the provider could still make sense of its own parts in a message.

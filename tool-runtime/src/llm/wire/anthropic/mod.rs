@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::history::{Exchange, History, Past, Replayed};
-use super::images::Limits;
+use super::media::{Attached, Limits, Shown};
 use super::{Codec, merged, string};
 use crate::alias::alias;
 use crate::call::Status;
@@ -20,7 +20,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     tools,
     body,
     // Bedrock and Vertex take half as much in one image as Anthropic does, and a request has at most 32 MB.
-    images: &Limits {
+    media: &Limits {
         takes_gif: true,
         bytes_each: 5 << 20,
         bytes_in_all: 24_000_000,
@@ -120,7 +120,7 @@ fn blocks(mut message: Past<'_>) -> [Vec<Json>; 2] {
     let is_thinking = |part: &mut Replayed<'_>| matches!(part, Replayed::Opaque(block) if block.get("type").map_or("", string).ends_with("thinking"));
     while message.parts.pop_if(is_thinking).is_some() {}
     let (mut results, mut after) = (Vec::new(), Vec::new());
-    let own = Vec::from_iter(message.parts.into_iter().map(|part| match part {
+    let mut own = Vec::from_iter(message.parts.into_iter().map(|part| match part {
         Replayed::Text(text, block) => merged(block, json!({ "type": "text", "text": text })),
         Replayed::Opaque(block) => block.into(),
         Replayed::Call(call, block) => {
@@ -129,15 +129,22 @@ fn blocks(mut message: Past<'_>) -> [Vec<Json>; 2] {
                 .with("input", call.raw_arguments())
         }
     }));
+    own.extend(message.attached.into_iter().map(|attached| match attached {
+        Attached::Text(text) => Json::from(json!({ "type": "text", "text": text })),
+        Attached::Image(image) => file("image", &image).into(),
+        Attached::Pdf(pdf) => file("document", &pdf).into(),
+    }));
     [own, results.into_iter().chain(after).map(Json::from).collect()]
+}
+
+fn file(kind: &str, shown: &Shown<'_>) -> Value {
+    json!({ "type": kind, "source": { "type": "base64", "media_type": shown.media_type, "data": shown.file.base64() } })
 }
 
 /// An error may hold text alone, so its images go `after` the results.
 fn result(call: &Exchange<'_>, after: &mut Vec<Value>) -> Value {
     let is_error = call.status != Status::Ok;
-    let mut images = Vec::from_iter(call.images.iter().map(|shown| {
-        json!({ "type": "image", "source": { "type": "base64", "media_type": shown.media_type, "data": shown.image.base64() } })
-    }));
+    let mut images = Vec::from_iter(call.images.iter().map(|image| file("image", image)));
     if is_error && !images.is_empty() {
         after.push(json!({ "type": "text", "text": format!("From the call {}:", call.id) }));
         after.append(&mut images);

@@ -5,7 +5,7 @@ mod reader;
 use serde_json::{Value, json};
 
 use super::history::{History, Past, Replayed};
-use super::images::Limits;
+use super::media::{Attached, Limits, PDF_NAME};
 use super::{Codec, custom, is_custom, merged};
 use crate::alias::alias;
 use crate::json::Json;
@@ -17,7 +17,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     path: |_, _| "/chat/completions".to_owned(),
     tools,
     body,
-    images: &Limits::OPENAI,
+    media: &Limits::OPENAI,
     starts_with_user: false,
     can_replay: |_, _| true,
     reader: || Box::new(reader::Chunks::default()),
@@ -45,7 +45,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
     let mut messages = Messages { request, all: Vec::from_iter(system.map(Json::from)), ends_with_result: false };
     for message in history.messages {
         match message.role {
-            Role::User => messages.user(message.text().into()),
+            Role::User => messages.user(message.content(content_part)),
             Role::Assistant => messages.assistant(message),
         }
     }
@@ -67,6 +67,14 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
         "stream_options": request.stream.then(|| json!({ "include_usage": true })),
     });
     Json::from(settings).with("tools", tools).with("messages", messages.all)
+}
+
+fn content_part(attached: Attached<'_>) -> Value {
+    match attached {
+        Attached::Text(text) => json!({ "type": "text", "text": text }),
+        Attached::Image(image) => json!({ "type": "image_url", "image_url": { "url": image.data_url() } }),
+        Attached::Pdf(pdf) => json!({ "type": "file", "file": { "filename": PDF_NAME, "file_data": pdf.data_url() } }),
+    }
 }
 
 struct Messages<'r> {
@@ -97,9 +105,9 @@ impl Messages<'_> {
                     };
                     calls.push(merged(wire, json!({ "id": call.id, "type": kind, kind: inner })));
                     results.push(json!({ "role": "tool", "tool_call_id": call.id, "content": call.marked_result() }));
-                    for image in &call.images {
-                        images.push(json!({ "type": "text", "text": format!("An image from the call {}:", call.id) }));
-                        images.push(json!({ "type": "image_url", "image_url": { "url": image.data_url() } }));
+                    for image in call.images {
+                        images.push(content_part(Attached::Text(format!("An image from the call {}:", call.id))));
+                        images.push(content_part(Attached::Image(image)));
                     }
                 }
             }

@@ -6,7 +6,7 @@ mod reader;
 use serde_json::json;
 
 use super::history::{Exchange, History, Past, Replayed};
-use super::images::{Limits, Shown};
+use super::media::{Attached, Limits, Shown};
 use super::{Codec, merged, object};
 use crate::alias::alias;
 use crate::arguments::quote;
@@ -20,7 +20,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     path,
     tools,
     body,
-    images: &Limits { takes_gif: false, bytes_each: 16_000_000, bytes_in_all: 16_000_000, ..Limits::OPENAI },
+    media: &Limits { takes_gif: false, bytes_each: 16_000_000, bytes_in_all: 16_000_000, ..Limits::OPENAI },
     starts_with_user: true,
     can_replay: |_, _| true,
     reader: || Box::new(reader::Chunks::default()),
@@ -83,7 +83,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
 /// The message's own parts, the results of its calls, and the images that must follow those.
 fn parts(message: Past<'_>, images_after: bool) -> [Vec<Json>; 3] {
     let inline =
-        |shown: &Shown<'_>| json!({ "inlineData": { "mimeType": shown.media_type, "data": shown.image.base64() } });
+        |shown: &Shown<'_>| json!({ "inlineData": { "mimeType": shown.media_type, "data": shown.file.base64() } });
     let [mut parts, mut results, mut images] = [const { Vec::new() }; 3];
     for part in message.parts {
         parts.push(match part {
@@ -108,6 +108,10 @@ fn parts(message: Past<'_>, images_after: bool) -> [Vec<Json>; 3] {
             }
         });
     }
+    parts.extend(message.attached.into_iter().map(|attached| match attached {
+        Attached::Text(text) => Json::from(json!({ "text": text })),
+        Attached::Image(file) | Attached::Pdf(file) => inline(&file).into(),
+    }));
     [parts, results, images]
 }
 

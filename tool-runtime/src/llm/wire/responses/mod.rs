@@ -5,7 +5,7 @@ mod reader;
 use serde_json::{Value, json};
 
 use super::history::{History, Past, Replayed};
-use super::images::Limits;
+use super::media::{Attached, Limits, PDF_NAME};
 use super::{Codec, custom, is_custom, merged};
 use crate::alias::alias;
 use crate::json::Json;
@@ -18,7 +18,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     path: |_, _| "/responses".to_owned(),
     tools,
     body,
-    images: &Limits::OPENAI,
+    media: &Limits::OPENAI,
     starts_with_user: false,
     can_replay,
     reader: || Box::new(reader::Events::default()),
@@ -66,7 +66,7 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
     let mut input = Vec::from_iter(system.map(Json::from));
     for message in history.messages {
         match message.role {
-            Role::User => input.push(json!({ "role": "user", "content": message.text() }).into()),
+            Role::User => input.push(Json::from(json!({ "role": "user" })).with("content", message.content(part))),
             Role::Assistant => assistant(message, request, &mut input),
         }
     }
@@ -86,6 +86,14 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -
         "stream": request.stream,
     });
     Json::from(settings).with("tools", tools).with("input", input)
+}
+
+fn part(attached: Attached<'_>) -> Value {
+    match attached {
+        Attached::Text(text) => json!({ "type": "input_text", "text": text }),
+        Attached::Image(image) => json!({ "type": "input_image", "detail": "auto", "image_url": image.data_url() }),
+        Attached::Pdf(pdf) => json!({ "type": "input_file", "filename": PDF_NAME, "file_data": pdf.data_url() }),
+    }
 }
 
 fn assistant(Past { mut parts, .. }: Past<'_>, request: &Request<'_>, input: &mut Vec<Json>) {
