@@ -14,15 +14,14 @@ use serde_json::{Map, Value, json};
 pub(crate) use plain::{mcp, mcp_results};
 pub(super) use strict::AnthropicBudget;
 
-use crate::arguments::{append_description, walk};
+use crate::arguments::{Schema, append_description, walk};
 use crate::json::Json;
-use crate::tool::Tool;
 
 type Keywords = Map<String, Value>;
 
 /// The schema for OpenAI, and whether it is strict.
-pub(super) fn openai(tool: &Tool, strict: bool) -> (Json, bool) {
-    let mut root = plain::plain(tool);
+pub(super) fn openai(source: &Schema, strict: bool) -> (Json, bool) {
+    let mut root = plain::plain(source);
     // It compiles patterns, in a syntax that lacks these.
     let is_foreign = |pattern: &str| {
         ["\\p", "\\P", "\\u{", "\\k<", "\\c"].iter().any(|part| pattern.contains(part))
@@ -35,14 +34,14 @@ pub(super) fn openai(tool: &Tool, strict: bool) -> (Json, bool) {
             _ => false,
         });
     });
-    match strict.then(|| strict::openai(tool, root.clone())).flatten() {
-        Some(strict) => (order::ordered(tool, strict), true),
-        None => (order::ordered(tool, root), false),
+    match strict.then(|| strict::openai(source, root.clone())).flatten() {
+        Some(strict) => (order::ordered(source, strict), true),
+        None => (order::ordered(source, root), false),
     }
 }
 
-pub(super) fn gemini(tool: &Tool) -> Json {
-    let mut root = plain::plain(tool);
+pub(super) fn gemini(source: &Schema) -> Json {
+    let mut root = plain::plain(source);
     walk(&mut root, &mut |schema| {
         if let Some(only) = schema.remove("const") {
             schema.insert("enum".to_owned(), json!([only]));
@@ -56,7 +55,7 @@ pub(super) fn gemini(tool: &Tool) -> Json {
             properties.into_iter().for_each(|all| _ = all.entry(&name).or_insert_with(|| json!({})));
         }
     });
-    order::ordered(tool, root)
+    order::ordered(source, root)
 }
 
 /// Moves the keywords that a dialect cannot say into the description.

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::{Keywords, definition, definitions, describe, has_type};
-use crate::arguments::{append_description, in_place, subschemas, walk};
-use crate::tool::Tool;
+use crate::arguments::{Schema, append_description, in_place, subschemas, walk};
 
 /// What providers refuse at the root of a schema.
 const NOT_AT_ROOT: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else"];
@@ -14,11 +13,11 @@ const NOT_AT_ROOT: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum
 /// A given schema with all its meaning. Clients pass a union at the root on to providers, who refuse it, so a
 /// declared tool's is told in words.
 #[cfg(feature = "mcp")]
-pub(crate) fn mcp(tool: &Tool) -> Keywords {
-    if tool.schema.declared().is_some() && !tool.schema.has_fixed_parameters() {
-        return plain(tool);
+pub(crate) fn mcp(source: &Schema) -> Keywords {
+    if source.declared().is_some() && !source.has_fixed_parameters() {
+        return plain(source);
     }
-    expected_form(tool.schema().as_object().cloned().unwrap_or_default())
+    expected_form(source.document().as_object().cloned().unwrap_or_default())
 }
 
 /// The schema of the object that holds a tool's result.
@@ -42,12 +41,12 @@ fn expected_form(mut root: Keywords) -> Keywords {
     root
 }
 
-pub(super) fn plain(tool: &Tool) -> Keywords {
-    let mut root = expected_form(tool.schema.modern.get_or_init(|| definitions::gather(tool.schema())).clone());
+pub(super) fn plain(source: &Schema) -> Keywords {
+    let mut root = expected_form(source.modern.get_or_init(|| definitions::gather(source.document())).clone());
     root.retain(|keyword, _| keyword != "title");
     show_branches(&mut root);
     describe(&mut root, |keyword, _| NOT_AT_ROOT.contains(&keyword));
-    rename_parameters(&mut root, tool);
+    rename_parameters(&mut root, source);
     walk(&mut root, &mut |schema| {
         if !schema.contains_key("anyOf") {
             let alternatives = schema.remove("oneOf");
@@ -100,14 +99,14 @@ fn show_branches(root: &mut Keywords) {
 }
 
 /// Shows each parameter whose name providers forbid under its alias.
-fn rename_parameters(root: &mut Keywords, tool: &Tool) {
-    if !tool.schema.has_aliases() {
+fn rename_parameters(root: &mut Keywords, source: &Schema) {
+    if !source.has_aliases() {
         return;
     }
     describe(root, |keyword, _| keyword.starts_with("dependent") || keyword == "propertyNames");
     if let Some(Value::Object(properties)) = root.get_mut("properties") {
         let rename = |(name, mut schema): (String, Value)| {
-            let shown = tool.schema.shown_name(&name).to_owned();
+            let shown = source.shown_name(&name).to_owned();
             if let Some(schema) = schema.as_object_mut().filter(|_| shown != name) {
                 append_description(schema, &format!("(stands for {})", Value::from(name)));
             }
@@ -116,6 +115,6 @@ fn rename_parameters(root: &mut Keywords, tool: &Tool) {
         *properties = std::mem::take(properties).into_iter().map(rename).collect();
     }
     for name in root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
-        *name = tool.schema.shown_name(name.as_str().unwrap_or_default()).into();
+        *name = source.shown_name(name.as_str().unwrap_or_default()).into();
     }
 }

@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use super::plain::plain;
 use super::{Keywords, definition, describe, has_type, order, required};
-use crate::arguments::{children, in_place, subschemas, walk};
+use crate::arguments::{Schema, children, in_place, subschemas, walk};
 use crate::json::Json;
-use crate::tool::Tool;
 
 const STRUCTURE: [&str; 12] = [
     "$defs",
@@ -29,7 +28,7 @@ const OPENAI_BOUNDS: [&str; 7] =
 const FORMATS: [&str; 9] = ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
 
 /// The strict form of `root` for OpenAI, if it has one.
-pub(super) fn openai(tool: &Tool, root: Keywords) -> Option<Keywords> {
+pub(super) fn openai(source: &Schema, root: Keywords) -> Option<Keywords> {
     let sayable = |keyword: &str, value: &Value| match (keyword, value.as_str()) {
         ("format", Some(format)) => FORMATS.contains(&format),
         ("pattern", Some(pattern)) => {
@@ -38,16 +37,16 @@ pub(super) fn openai(tool: &Tool, root: Keywords) -> Option<Keywords> {
         _ => OPENAI_BOUNDS.contains(&keyword),
     };
     let whole = Value::from(root.clone());
-    if whole.to_string().len() > 120_000 || null_has_meaning(tool, &root, &whole, true) {
+    if whole.to_string().len() > 120_000 || null_has_meaning(source, &root, &whole, true) {
         return None;
     }
-    let mut root = closed(tool, root, sayable)?;
+    let mut root = closed(source, root, sayable)?;
     let (mut properties, mut variants, mut fits, mut is_root) = (0, 0, true, true);
     walk(&mut root, &mut |schema| {
         let options = schema.get("enum").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         variants += options.len();
         fits &= options.len() <= 250 || options.iter().filter_map(Value::as_str).map(str::len).sum::<usize>() <= 15_000;
-        let names = Value::from(order::names(tool, schema, std::mem::take(&mut is_root)));
+        let names = Value::from(order::names(source, schema, std::mem::take(&mut is_root)));
         let required = HashSet::<_>::from_iter(required(schema).map(str::to_owned));
         let Some(Value::Object(all)) = schema.get_mut("properties") else { return };
         properties += all.len();
@@ -59,12 +58,12 @@ pub(super) fn openai(tool: &Tool, root: Keywords) -> Option<Keywords> {
 
 /// Whether some optional member takes a `null` that may not mean the same as its absence. A model that
 /// must send every member could then not leave it alone.
-fn null_has_meaning(tool: &Tool, root: &Keywords, schema: &Value, is_root: bool) -> bool {
+fn null_has_meaning(source: &Schema, root: &Keywords, schema: &Value, is_root: bool) -> bool {
     let Some(keywords) = schema.as_object() else { return false };
     let required = HashSet::<_>::from_iter(required(keywords));
     let differs = |(name, member): (&String, &Value)| {
-        let is_custom = |custom: &String| is_root && tool.schema.shown_name(custom) == name;
-        let absent_is_null = match (member.get("default"), tool.schema.declared()) {
+        let is_custom = |custom: &String| is_root && source.shown_name(custom) == name;
+        let absent_is_null = match (member.get("default"), source.declared()) {
             (Some(default), _) => default.is_null(),
             (None, Some(declared)) => !declared.custom_defaults.iter().any(is_custom),
             (None, None) => false,
@@ -72,7 +71,7 @@ fn null_has_meaning(tool: &Tool, root: &Keywords, schema: &Value, is_root: bool)
         !required.contains(name.as_str()) && !absent_is_null && takes_null(root, member, &mut HashSet::new())
     };
     schema["properties"].as_object().into_iter().flatten().any(differs)
-        || children(schema).any(|(_, inner)| null_has_meaning(tool, root, inner, false))
+        || children(schema).any(|(_, inner)| null_has_meaning(source, root, inner, false))
 }
 
 fn takes_null(root: &Keywords, schema: &Value, seen: &mut HashSet<*const Value>) -> bool {
@@ -114,20 +113,20 @@ impl AnthropicBudget {
     }
 
     /// The schema for Anthropic, and whether it is strict.
-    pub(in crate::llm) fn schema(&mut self, tool: &Tool) -> (Json, bool) {
-        let root = plain(tool);
-        match (self.0[0] > 0).then(|| self.strict(tool, root.clone())).flatten() {
-            Some(strict) => (order::ordered(tool, strict), true),
-            None => (order::ordered(tool, root), false),
+    pub(in crate::llm) fn schema(&mut self, source: &Schema) -> (Json, bool) {
+        let root = plain(source);
+        match (self.0[0] > 0).then(|| self.strict(source, root.clone())).flatten() {
+            Some(strict) => (order::ordered(source, strict), true),
+            None => (order::ordered(source, root), false),
         }
     }
 
-    fn strict(&mut self, tool: &Tool, root: Keywords) -> Option<Keywords> {
+    fn strict(&mut self, source: &Schema, root: Keywords) -> Option<Keywords> {
         let sayable = |keyword: &str, value: &Value| match keyword {
             "format" => value == "uri" || FORMATS.iter().any(|format| value == format),
             _ => keyword == "minItems" && value.as_u64().is_some_and(|least| least <= 1),
         };
-        let mut root = closed(tool, root, sayable).filter(|root| !is_recursive(root))?;
+        let mut root = closed(source, root, sayable).filter(|root| !is_recursive(root))?;
         let (mut cost, mut possible) = ([1, 0, 0], true);
         walk(&mut root, &mut |schema| {
             let literals =
@@ -171,8 +170,8 @@ fn is_recursive(root: &Keywords) -> bool {
 
 /// `root` with closed objects and only `sayable` constraints. Returns `None` if that would keep the
 /// model from sending what the tool is for, as with a map or a value of any type.
-fn closed(tool: &Tool, mut root: Keywords, sayable: impl Fn(&str, &Value) -> bool) -> Option<Keywords> {
-    let mut possible = tool.schema.has_fixed_parameters();
+fn closed(source: &Schema, mut root: Keywords, sayable: impl Fn(&str, &Value) -> bool) -> Option<Keywords> {
+    let mut possible = source.has_fixed_parameters();
     let mut is_root = true;
     walk(&mut root, &mut |schema| {
         let has = |keyword| schema.contains_key(keyword);

@@ -38,7 +38,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
 fn tools(request: &Request<'_>) -> Result<Json, Error> {
     let mut budget = dialect::AnthropicBudget::new(request.strict);
     let tools = request.registry.iter().map(|tool| {
-        let (schema, strict) = budget.schema(tool);
+        let (schema, strict) = budget.schema(&tool.schema);
         let tool = Json::from(json!({ "name": alias(tool.name()) }))
             .with("description", json!(tool.description()))
             .with("input_schema", schema);

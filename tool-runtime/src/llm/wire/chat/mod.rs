@@ -30,7 +30,7 @@ fn tools(request: &Request<'_>) -> Result<Json, Error> {
         if is_custom(request, tool.name()) {
             return json!({ "type": "custom", "custom": custom(tool) }).into();
         }
-        let (parameters, strict) = dialect::openai(tool, request.strict);
+        let (parameters, strict) = dialect::openai(&tool.schema, request.strict);
         let function = Json::from(json!({ "name": alias(tool.name()) }))
             .with("description", json!(tool.description()))
             .with("parameters", parameters)

@@ -47,7 +47,7 @@ fn tools(Request { registry, .. }: &Request<'_>) -> Result<Json, Error> {
     let declarations = registry.iter().map(|tool| {
         Json::from(json!({ "name": alias(tool.name()) }))
             .with("description", json!(tool.description()))
-            .with("parametersJsonSchema", dialect::gemini(tool))
+            .with("parametersJsonSchema", dialect::gemini(&tool.schema))
     });
     let tool = Json::from(Wire::new()).with("functionDeclarations", Json::from_iter(declarations));
     Ok(Json::from_iter((registry.iter().len() > 0).then_some(tool)))

@@ -32,7 +32,7 @@ fn tools(request: &Request<'_>) -> Result<Json, Error> {
             return Json::from(custom(tool)).with("type", json!("custom"));
         }
         // Here, leaving `strict` out would turn it on.
-        let (parameters, strict) = dialect::openai(tool, request.strict);
+        let (parameters, strict) = dialect::openai(&tool.schema, request.strict);
         Json::from(json!({ "type": "function" }))
             .with("name", json!(alias(tool.name())))
             .with("description", json!(tool.description()))
