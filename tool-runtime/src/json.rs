@@ -57,6 +57,23 @@ impl Json {
         }
     }
 
+    /// Like [`Self::set`], but objects are merged, arrays are joined, and `null` removes the member.
+    pub(crate) fn patch(&mut self, key: impl Into<Cow<'static, str>>, mut value: Self) {
+        let key = key.into();
+        if value.is_null() {
+            return self.members().into_iter().for_each(|members| members.retain(|(own, _)| *own != key));
+        }
+        if let Some(own) = self.get(&key) {
+            if let Some((_, more)) = own.members().zip(value.members()) {
+                return more.drain(..).for_each(|(key, value)| own.patch(key, value));
+            }
+            if let Some((items, more)) = own.items().zip(value.items()) {
+                return items.append(more);
+            }
+        }
+        self.set(key, value);
+    }
+
     #[must_use]
     pub(crate) fn with(mut self, key: &'static str, value: impl Into<Self>) -> Self {
         self.set(key, value);

@@ -34,7 +34,7 @@ pub(crate) use nesting::{Nesting, is_deeper};
 pub use repair::{Repair, RepairKind};
 pub(crate) use schema::{Declared, Schema};
 pub(crate) use text::CUT_OFF;
-pub(crate) use tidy::{append_description, tidy};
+pub(crate) use tidy::{append_description, generator, tidy};
 pub(crate) use tolerate::tolerate;
 pub(crate) use wording::{clip, list, nearest, quote};
 

@@ -1,8 +1,15 @@
 //! Turns what schemars writes for a type into a compact schema that clients accept.
 
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
 use serde_json::{Map, Number, Value, json};
 
 use super::keywords::subschemas;
+
+/// Providers handle `$ref` badly, so only recursive types keep theirs.
+pub(crate) fn generator() -> SchemaGenerator {
+    SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator()
+}
 
 /// Tidies `schema` and all below it. Apart from the bounds of integers, its meaning stays.
 pub(crate) fn tidy(schema: &mut Value) {

@@ -115,6 +115,13 @@ pub enum Error {
     /// The agent's journal cannot be read or written.
     #[error(transparent)]
     Store(#[from] store::Error),
+    /// The reply is not of the type that was [asked for](super::Agent::ask_for). It stays in the conversation.
+    #[error("the reply is not what was asked for: {}", plain(reason, 1000))]
+    #[non_exhaustive]
+    InvalidReply {
+        /// What is wrong with it.
+        reason: String,
+    },
 }
 
 fn label(status: Option<u16>, code: Option<&str>) -> String {
@@ -231,6 +238,7 @@ impl Error {
             Self::Cancelled => "cancelled",
             Self::StepLimit { .. } => "step_limit",
             Self::Awaiting { .. } => return,
+            Self::InvalidReply { .. } => "invalid_reply",
             Self::Store(_) => "store",
             Self::Resolve(_) | Self::Other(_) => "_OTHER",
         };

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::wire::{self, Codec, History, Room};
-use super::{Conversation, Decoder, Error, Request, ToolChoice};
+use super::{Conversation, Decoder, Error, Quirk, Request, ToolChoice, dialect};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::registry::Registry;
@@ -135,11 +135,21 @@ impl Format {
             (request.tool_choice, request.parallel_tool_calls, request.strict) = (ToolChoice::Auto, None, false);
             tools = Value::Null.into();
         }
+        let native = request.reply.filter(|_| !request.has(Quirk::ReplySchemaInPrompt));
+        let mut native = native.and_then(|reply| (self.codec().reply)(model, &request, &reply.schema));
+        let system = request.reply.filter(|_| native.is_none()).map(|reply| {
+            let own = request.system.map(|own| format!("{own}\n\n")).unwrap_or_default();
+            let schema = dialect::openai(&reply.schema, false).0.to_text();
+            format!("{own}Once you need no more tools, reply with nothing but JSON that fits this schema:\n{schema}")
+        });
+        let request = Request { system: system.as_deref().or(request.system), ..request };
         let mut history = History::new(self, &request);
         let fields = std::mem::take(&mut history.fields);
         let mut body = (self.codec().body)(model, &request, history, tools);
         fields.into_iter().for_each(|(name, value)| body.set(name, value));
         body.members().into_iter().for_each(|fields| fields.retain(|(_, value)| !value.is_null()));
+        let native = native.as_mut().and_then(Json::members).map(std::mem::take);
+        native.into_iter().flatten().for_each(|(name, value)| body.patch(name, value));
         Ok(body)
     }
 

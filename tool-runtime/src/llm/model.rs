@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversation, Error, Message, Quirk, Response};
+use super::{Conversation, Error, Message, Quirk, ReplySchema, Response};
 use crate::call::Call;
 use crate::contain::BoxFuture;
 use crate::registry::Registry;
@@ -134,6 +134,8 @@ pub struct Request<'a> {
     pub max_images: Option<usize>,
     /// A message with more calls is an error. The default is 1,024.
     pub max_calls: usize,
+    /// What a message without calls must be the JSON of.
+    pub reply: Option<&'a ReplySchema>,
 }
 
 impl<'a> Request<'a> {
@@ -156,6 +158,7 @@ impl<'a> Request<'a> {
             quirks: &[],
             max_images: None,
             max_calls: Self::MAX_CALLS,
+            reply: None,
         }
     }
 

@@ -31,4 +31,7 @@ pub enum Quirk {
     /// The model or its host takes no PDF, as in Azure's Chat. A prompt with one is refused, and one that is in the
     /// history already is named in its place.
     NoPdf,
+    /// The schema of a [typed reply](super::Agent::ask_for) goes in the system prompt. Some hosts have no structured
+    /// output, and on others it keeps the model from calling tools.
+    ReplySchemaInPrompt,
 }

@@ -17,7 +17,7 @@ const fn hint(signs: &'static [&'static [&'static str]], hint: &'static str) -> 
 }
 
 /// The earliest that fits is taken.
-static REMEDIES: [Remedy; 15] = [
+static REMEDIES: [Remedy; 16] = [
     Remedy {
         signs: &[&["bound to a different conversation"]],
         hint: "set `Quirk::DropStaleThinking`, or else `Quirk::NoReasoning`",
@@ -39,6 +39,10 @@ static REMEDIES: [Remedy; 15] = [
     hint(
         &[&["reasoning_content"]],
         "set `Quirk::ReasoningContent` if the server needs that field, or `Quirk::NoReasoning` if it refuses it",
+    ),
+    hint(
+        &[&["response_format"], &["output_config"], &["text.format"], &["json mode"], &["response mime type"]],
+        "if the model has no structured output, or none beside tools, set `Quirk::ReplySchemaInPrompt`",
     ),
     hint(
         &[&["custom tool"], &["'custom'"], &["`custom`"], &["tool type"], &["tools", "type", "function", "should be"]],

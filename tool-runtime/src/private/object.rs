@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::Declaration;
-use crate::arguments::{Declared, Schema, tidy};
+use crate::arguments::{Declared, Schema, generator, tidy};
 use crate::json::Json;
 
 /// The schema of one parameter.
@@ -51,11 +50,6 @@ impl Declaration {
         self.object.generator.definitions_mut().insert(GIVEN.to_owned(), plain.schema);
         Property { required: plain.required, ..self.derived::<S>(false) }
     }
-}
-
-/// Providers handle `$ref` badly, so only recursive types keep theirs.
-fn generator() -> SchemaGenerator {
-    SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator()
 }
 
 /// The schema of what `T` serializes as.

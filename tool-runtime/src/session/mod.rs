@@ -50,6 +50,7 @@ pub use snapshot::Snapshot;
 pub use subscription::Events;
 pub use turn::{Canceller, Turn};
 
+use crate::arguments::Rules;
 use crate::call::{Call, Outcome, TurnKey};
 use crate::error::BuildError;
 use crate::registry::Registry;
@@ -213,6 +214,11 @@ impl Session {
     /// A session and its child sessions share one stream, whichever of them is asked.
     pub fn events(&self) -> Events {
         self.settings().subscribers.subscribe()
+    }
+
+    /// What it accepts as arguments.
+    pub(crate) fn rules(&self) -> Rules {
+        self.settings().rules
     }
 
     #[inline]

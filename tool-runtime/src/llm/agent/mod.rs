@@ -5,6 +5,7 @@ mod history;
 mod run;
 mod settings;
 mod step;
+mod typed;
 
 use std::fmt;
 use std::sync::Arc;
@@ -186,7 +187,7 @@ impl Agent {
     /// As for [`Agent::ask`]. The next step then begins another run.
     pub async fn step(&mut self) -> Result<Option<Reply>, Error> {
         let mut run = self.take_run();
-        let stepped = self.advance(&mut run).await;
+        let stepped = self.advance(&mut run, None).await;
         self.put_run(run, stepped)
     }
 

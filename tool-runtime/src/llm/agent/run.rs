@@ -12,6 +12,8 @@ use crate::llm::{Error, Usage};
 pub(super) struct Run {
     pub(super) span: Span,
     pub(super) usage: Usage,
+    /// How often the model has been told that its reply does not fit.
+    pub(super) corrections: usize,
     /// Made when the run began, so it sees each cancel since then, polled or not.
     pub(super) cancelled: Pin<Box<OwnedNotified>>,
 }
@@ -34,6 +36,7 @@ impl Agent {
                 "error.type" = Empty,
             ),
             usage: Usage::default(),
+            corrections: 0,
             cancelled: Box::pin(self.cancel.clone().notified_owned()),
         })
     }

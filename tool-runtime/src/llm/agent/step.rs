@@ -9,12 +9,12 @@ use super::run::Run;
 use super::{Agent, Reply};
 use crate::call::Withheld;
 use crate::llm::outlet::Outlet;
-use crate::llm::{Delta, Error, Message, Request, Response, Role, StopReason, ToolChoice, Usage};
+use crate::llm::{Delta, Error, Message, ReplySchema, Request, Response, Role, StopReason, ToolChoice, Usage};
 use crate::session::{Session, Turn};
 
 impl Agent {
     /// Takes the next step of `run`.
-    pub(super) async fn advance(&mut self, run: &mut Run) -> Result<Option<Reply>, Error> {
+    pub(super) async fn advance(&mut self, run: &mut Run, reply: Option<&ReplySchema>) -> Result<Option<Reply>, Error> {
         let (parent, span) = (self.session.parent(), run.span.clone());
         let step = async {
             let mut cancelled = pin!(async {
@@ -30,7 +30,7 @@ impl Agent {
                 let (response, turn) = tokio::select! {
                     biased;
                     () = &mut cancelled => return Err(Error::Cancelled),
-                    responded = self.respond(&run.span) => responded?,
+                    responded = self.respond(&span, reply, run.corrections > 0) => responded?,
                 };
                 run.usage += response.usage;
                 self.usage += response.usage;
@@ -38,7 +38,7 @@ impl Agent {
             }
             Ok(self.reply(run.usage))
         };
-        step.instrument(span).await
+        step.instrument(span.clone()).await
     }
 
     /// The reply that the conversation ends with, if any, with the text of the pauses before it.
@@ -63,15 +63,17 @@ impl Agent {
     }
 
     /// Gets the next message, with all its calls in a streaming turn.
-    async fn respond(&mut self, span: &Span) -> Result<(Response, Turn), Error> {
+    async fn respond(&mut self, span: &Span, reply: Option<&ReplySchema>, is_correcting: bool) -> Result<(Response, Turn), Error> {
         let view = self.view()?;
         let mut request = Request::new(&self.history.conversation, view.registry());
         request.system = self.system.as_deref();
         request.parallel_tool_calls = self.parallel_tool_calls;
         request.max_calls = self.max_calls;
+        request.reply = reply;
         let last = self.history.conversation.messages().iter().rfind(|message| !message.is_continued());
         let prompted = last.is_none_or(|last| last.role == Role::User);
-        if prompted || self.tool_choice == ToolChoice::None {
+        // A correction is no prompt, or a forced call would have its effect again.
+        if prompted && !is_correcting || self.tool_choice == ToolChoice::None {
             request.tool_choice = self.tool_choice.clone();
         }
 

@@ -2,16 +2,14 @@
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
-use serde_json::Value;
 
 use super::Client;
-use crate::json::Json;
 use crate::llm::{Error, Format, Quirk, Request};
 
 impl Client {
     pub(super) fn prepare(&self, request: &Request<'_>) -> Result<reqwest::RequestBuilder, Error> {
         let mut body = self.format.ordered_body(&self.model, request)?;
-        self.body_fields.iter().for_each(|(name, value)| patch(&mut body, name, value));
+        self.body_fields.iter().for_each(|(name, value)| body.patch(name.clone(), value.clone().into()));
         Ok(self.http()?.post(self.url(request)?).headers(self.headers(request)?).body(body.to_text()))
     }
 
@@ -69,18 +67,5 @@ impl Client {
             headers.insert(name, value);
         }
         Ok(headers)
-    }
-}
-
-fn patch(object: &mut Json, name: &str, value: &Value) {
-    match (object.get(name), value) {
-        (_, Value::Null) => object.members().into_iter().for_each(|fields| fields.retain(|(own, _)| own != name)),
-        (Some(own @ (Json::Object(_) | Json::Value(Value::Object(_)))), Value::Object(more)) => {
-            more.iter().for_each(|(name, value)| patch(own, name, value));
-        }
-        (Some(own @ (Json::Array(_) | Json::Value(Value::Array(_)))), Value::Array(more)) => {
-            own.items().into_iter().for_each(|items| items.extend(more.iter().cloned().map(Json::from)));
-        }
-        _ => object.set(name.to_owned(), value.clone()),
     }
 }

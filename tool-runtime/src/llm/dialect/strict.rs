@@ -121,6 +121,14 @@ impl AnthropicBudget {
         }
     }
 
+    /// The schema of a reply, if it can be strict, which it must be. It is not counted as a tool.
+    pub(in crate::llm) fn reply(&mut self, source: &Schema) -> Option<Json> {
+        let tools = std::mem::replace(&mut self.0[0], 1);
+        let strict = self.strict(source, plain(source));
+        self.0[0] = tools;
+        Some(order::ordered(source, strict?))
+    }
+
     fn strict(&mut self, source: &Schema, root: Keywords) -> Option<Keywords> {
         let sayable = |keyword: &str, value: &Value| match keyword {
             "format" => value == "uri" || FORMATS.iter().any(|format| value == format),

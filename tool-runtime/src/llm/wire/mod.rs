@@ -14,8 +14,9 @@ pub(super) use media::Room;
 
 use super::reading::{Reader, Route};
 use super::response::Wire;
-use super::{Error, Message, Quirk, Request, Usage};
+use super::{Error, Message, Quirk, Request, Usage, dialect};
 use crate::alias::alias;
+use crate::arguments::Schema;
 use crate::call::INPUT;
 use crate::json::Json;
 use crate::tool::Tool;
@@ -26,6 +27,8 @@ pub(super) struct Codec {
     /// Takes the model, and whether to stream.
     pub(super) path: fn(&str, bool) -> String,
     pub(super) tools: fn(&Request<'_>) -> Result<Json, Error>,
+    /// The fields that hold a reply to its schema, if the format has such for this model and request.
+    pub(super) reply: fn(&str, &Request<'_>, &Schema) -> Option<Json>,
     /// Takes the model and the `tools`. Its `null` fields are dropped.
     pub(super) body: fn(&str, &Request<'_>, History<'_>, Json) -> Json,
     pub(super) media: &'static media::Limits,
@@ -50,6 +53,17 @@ fn custom(tool: &Tool) -> Value {
     let about_text = tool.schema()["properties"][INPUT]["description"].as_str();
     let description = Vec::from_iter([tool.description()].into_iter().chain(about_text)).join("\n\n");
     json!({ "name": alias(tool.name()), "description": description, "format": { "type": "text" } })
+}
+
+/// The name, the schema and the strictness of a reply, in either of OpenAI's formats.
+fn openai_reply(schema: &Schema) -> Json {
+    let (schema, strict) = dialect::openai(schema, true);
+    Json::from(json!({ "name": "reply", "strict": strict })).with("schema", schema)
+}
+
+/// An object with one member.
+fn holding(key: &'static str, value: Json) -> Json {
+    Json::from(Wire::new()).with(key, value)
 }
 
 /// `wire` with the members of `fields`, which is an object.

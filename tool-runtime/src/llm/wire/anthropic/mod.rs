@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::history::{Exchange, History, Past, Replayed};
 use super::media::{Attached, Limits, Shown};
-use super::{Codec, merged, string};
+use super::{Codec, holding, merged, string};
 use crate::alias::alias;
 use crate::call::Status;
 use crate::json::Json;
@@ -18,6 +18,10 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     name: "anthropic",
     path: |_, _| "/messages".to_owned(),
     tools,
+    reply: |_, _, schema| {
+        let schema = dialect::AnthropicBudget::new(false).reply(schema)?;
+        Some(holding("output_config", holding("format", Json::from(json!({ "type": "json_schema" })).with("schema", schema))))
+    },
     body,
     // Bedrock and Vertex take half as much in one image as Anthropic does, and a request has at most 32 MB.
     media: &Limits {
@@ -37,6 +41,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
 
 fn tools(request: &Request<'_>) -> Result<Json, Error> {
     let mut budget = dialect::AnthropicBudget::new(request.strict);
+    request.reply.into_iter().for_each(|reply| drop(budget.reply(&reply.schema)));
     let tools = request.registry.iter().map(|tool| {
         let (schema, strict) = budget.schema(&tool.schema);
         let tool = Json::from(json!({ "name": alias(tool.name()) }))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::history::{History, Past, Replayed};
 use super::media::{Attached, Limits, PDF_NAME};
-use super::{Codec, custom, is_custom, merged};
+use super::{Codec, custom, holding, is_custom, merged, openai_reply};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::llm::response::Wire;
@@ -16,6 +16,10 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     name: "openai-chat",
     path: |_, _| "/chat/completions".to_owned(),
     tools,
+    reply: |_, _, schema| {
+        let format = Json::from(json!({ "type": "json_schema" })).with("json_schema", openai_reply(schema));
+        Some(holding("response_format", format))
+    },
     body,
     media: &Limits::OPENAI,
     starts_with_user: false,

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::history::{Exchange, History, Past, Replayed};
 use super::media::{Attached, Limits, Shown};
-use super::{Codec, merged, object};
+use super::{Codec, holding, merged, object};
 use crate::alias::alias;
-use crate::arguments::quote;
+use crate::arguments::{Schema, quote};
 use crate::call::Status;
 use crate::json::Json;
 use crate::llm::response::Wire;
@@ -19,6 +19,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     name: "gemini",
     path,
     tools,
+    reply,
     body,
     media: &Limits { takes_gif: false, bytes_each: 16_000_000, bytes_in_all: 16_000_000, ..Limits::OPENAI },
     starts_with_user: true,
@@ -49,13 +50,22 @@ fn tools(Request { registry, .. }: &Request<'_>) -> Result<Json, Error> {
             .with("description", json!(tool.description()))
             .with("parametersJsonSchema", dialect::gemini(&tool.schema))
     });
-    let tool = Json::from(Wire::new()).with("functionDeclarations", Json::from_iter(declarations));
+    let tool = holding("functionDeclarations", Json::from_iter(declarations));
     Ok(Json::from_iter((registry.iter().len() > 0).then_some(tool)))
 }
 
+fn is_before_3(model: &str) -> bool {
+    model.contains("gemini-1") || model.contains("gemini-2")
+}
+
+fn reply(model: &str, request: &Request<'_>, schema: &Schema) -> Option<Json> {
+    let config = Json::from(json!({ "responseMimeType": "application/json" }));
+    let is_possible = request.registry.iter().len() == 0 || !is_before_3(model);
+    is_possible.then(|| holding("generationConfig", config.with("responseJsonSchema", dialect::gemini(schema))))
+}
+
 fn body(model: &str, request: &Request<'_>, history: History<'_>, tools: Json) -> Json {
-    let images_after =
-        request.has(Quirk::ImagesAfterResults) || model.contains("gemini-1") || model.contains("gemini-2");
+    let images_after = request.has(Quirk::ImagesAfterResults) || is_before_3(model);
     let mut contents = Vec::new();
     for message in history.messages {
         let role = if message.role == Role::User { "user" } else { "model" };
@@ -103,7 +113,7 @@ fn parts(message: Past<'_>, images_after: bool) -> [Vec<Json>; 3] {
                 } else if !call.images.is_empty() {
                     result.set("parts", Json::from_iter(call.images.iter().map(inline)));
                 }
-                results.push(Json::from(Wire::new()).with("functionResponse", result));
+                results.push(holding("functionResponse", result));
                 Json::from(part).with("functionCall", function)
             }
         });

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::history::{History, Past, Replayed};
 use super::media::{Attached, Limits, PDF_NAME};
-use super::{Codec, custom, is_custom, merged};
+use super::{Codec, custom, holding, is_custom, merged, openai_reply};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::llm::response::{Part, Wire};
@@ -17,6 +17,7 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     name: "openai-responses",
     path: |_, _| "/responses".to_owned(),
     tools,
+    reply: |_, _, schema| Some(holding("text", holding("format", openai_reply(schema).with("type", json!("json_schema"))))),
     body,
     media: &Limits::OPENAI,
     starts_with_user: false,
