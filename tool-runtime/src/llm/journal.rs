@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Conversation;
+use super::{Conversation, Usage};
 use crate::call::SavedEntry;
 use crate::store::{Contents, Error};
 
@@ -19,6 +19,18 @@ pub(super) enum Change {
     Call { index: usize, entry: Box<SavedEntry> },
     /// Ends the calls that are pending.
     Cancel,
+    /// The tokens of one more response. They outlast any change of the messages.
+    Usage(#[serde(with = "SavedUsage")] Usage),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Usage", deny_unknown_fields)]
+struct SavedUsage {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    cache_write_tokens: u64,
+    output_tokens: u64,
+    reasoning_tokens: u64,
 }
 
 /// The conversation of an [agent's journal](super::Agent::with_journal), as it stands.
@@ -26,16 +38,21 @@ impl TryFrom<&Contents> for Conversation {
     type Error = Error;
 
     fn try_from(contents: &Contents) -> Result<Self, Error> {
-        let mut conversation = Self::new();
-        for (number, change) in contents.conversation.iter().enumerate() {
-            let damaged = |error| Error::damaged(format!("change {number} of its conversation: {error}"));
-            apply(&mut conversation, change.get()).map_err(damaged)?;
-        }
-        Ok(conversation)
+        replay(contents).map(|(conversation, _)| conversation)
     }
 }
 
-fn apply(conversation: &mut Conversation, change: &str) -> Result<(), Box<dyn std::error::Error>> {
+/// The conversation in a journal, and the tokens of each response that it has ever had.
+pub(super) fn replay(contents: &Contents) -> Result<(Conversation, Vec<Usage>), Error> {
+    let (mut conversation, mut usage) = Default::default();
+    for (number, change) in contents.conversation.iter().enumerate() {
+        let damaged = |error| Error::damaged(format!("change {number} of its conversation: {error}"));
+        apply(&mut conversation, &mut usage, change.get()).map_err(damaged)?;
+    }
+    Ok((conversation, usage))
+}
+
+fn apply(conversation: &mut Conversation, usage: &mut Vec<Usage>, change: &str) -> Result<(), Box<dyn std::error::Error>> {
     match serde_json::from_str(change)? {
         Change::Messages(more) => conversation.extend(more.messages().iter().cloned()),
         Change::History(history) => *conversation = history,
@@ -44,6 +61,7 @@ fn apply(conversation: &mut Conversation, change: &str) -> Result<(), Box<dyn st
             conversation.set_entry(index, entry.load()?);
         }
         Change::Cancel => _ = conversation.cancel(),
+        Change::Usage(step) => usage.push(step),
     }
     Ok(())
 }

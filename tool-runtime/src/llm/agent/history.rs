@@ -3,8 +3,8 @@
 use std::future::pending;
 
 use crate::call::{Checkpoint, Entry, Resolution, ResolveError};
-use crate::llm::journal::Change;
-use crate::llm::{Conversation, Error, Message, Response};
+use crate::llm::journal::{Change, replay};
+use crate::llm::{Conversation, Error, Message, Response, Usage};
 use crate::session::Keeper;
 use crate::store::{self, Journal, Writer};
 
@@ -13,6 +13,9 @@ pub(super) type Listener =
 
 pub(super) struct History {
     pub(super) conversation: Conversation,
+    /// One for each response, also of those that have left the conversation. `usage` is their sum.
+    pub(super) step_usage: Vec<Usage>,
+    pub(super) usage: Usage,
     pub(super) listener: Box<Listener>,
     /// The listener has not seen the conversation as it is.
     is_unseen: bool,
@@ -26,6 +29,8 @@ impl History {
     pub(super) fn new() -> Self {
         Self {
             conversation: Conversation::new(),
+            step_usage: Vec::new(),
+            usage: Usage::default(),
             listener: Box::new(|_| Ok(())),
             is_unseen: false,
             journal: None,
@@ -36,9 +41,16 @@ impl History {
     /// Goes on from the journal's conversation. If it has none, it gets this one.
     pub(super) fn attach(&mut self, Journal { contents, writer, .. }: Journal) {
         (self.journal, self.damage) = (Some(writer), None);
-        match Conversation::try_from(&contents) {
-            Ok(_) if contents.conversation.is_empty() => self.replace(self.conversation.clone()),
-            Ok(conversation) => self.conversation = conversation,
+        match replay(&contents) {
+            Ok(_) if contents.conversation.is_empty() => {
+                self.replace(self.conversation.clone());
+                self.step_usage.clone().into_iter().for_each(|step| self.record(|| Change::Usage(step)));
+            }
+            Ok((conversation, step_usage)) => {
+                self.usage = Usage::default();
+                step_usage.iter().for_each(|&step| self.usage += step);
+                (self.conversation, self.step_usage) = (conversation, step_usage);
+            }
             Err(store::Error::Damaged { reason }) => self.damage = Some(reason),
             Err(other) => self.damage = Some(other.to_string()),
         }
@@ -71,6 +83,9 @@ impl History {
         self.change().push_response(response);
         checkpoint.into_iter().for_each(|checkpoint| self.conversation.set_checkpoint(checkpoint));
         self.record_last();
+        self.usage += response.usage;
+        self.step_usage.push(response.usage);
+        self.record(|| Change::Usage(response.usage));
     }
 
     /// Ends the calls that are pending.

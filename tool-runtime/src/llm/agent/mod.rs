@@ -41,7 +41,6 @@ pub struct Agent {
     max_steps: usize,
     max_calls: usize,
     on_delta: Box<dyn FnMut(&Delta) + Send + Sync>,
-    usage: Usage,
     cancel: Arc<Notify>,
     /// The turn of the latest response, until its final outcomes are in the conversation. Never with a journal.
     turn: Option<Turn>,
@@ -75,7 +74,6 @@ impl Agent {
             max_steps: 50,
             max_calls: Request::MAX_CALLS,
             on_delta: Box::new(|_| {}),
-            usage: Usage::default(),
             cancel: Arc::default(),
             turn: None,
             run: None,
@@ -104,9 +102,15 @@ impl Agent {
         self.history.resolve(&id, resolution).await
     }
 
-    /// The tokens of all the responses that this agent has had.
+    /// The tokens of all the responses that this agent has had, or on a journal, that any agent has had there.
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.history.usage
+    }
+
+    /// The parts of [`Agent::usage`]: one for each response, oldest first. The input of the latest is about the size of
+    /// the conversation.
+    pub fn step_usage(&self) -> &[Usage] {
+        &self.history.step_usage
     }
 
     /// A way to end the [run](Self::step) in progress with [`Error::Cancelled`], also between two of its steps.

@@ -33,7 +33,6 @@ impl Agent {
                     responded = self.respond(&span, reply, run.corrections > 0) => responded?,
                 };
                 run.usage += response.usage;
-                self.usage += response.usage;
                 self.take(&response, turn, cancelled.as_mut()).await?;
             }
             Ok(self.reply(run.usage))
