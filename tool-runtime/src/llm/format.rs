@@ -91,7 +91,7 @@ impl Format {
 
     /// What follows the base URL, such as `/chat/completions`.
     pub fn path(self, model: &str, request: &Request<'_>) -> String {
-        (self.codec().path)(model, request.stream)
+        (self.codec().path)(model, request)
     }
 
     /// The JSON to send, in the order of a `Value`. See [`Format::body_bytes`].

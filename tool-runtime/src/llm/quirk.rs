@@ -34,4 +34,7 @@ pub enum Quirk {
     /// The schema of a [typed reply](super::Agent::ask_for) goes in the system prompt. Some hosts have no structured
     /// output, and on others it keeps the model from calling tools.
     ReplySchemaInPrompt,
+    /// Anthropic: the host is Vertex, which wants the model in the path and the API's version in the body. The base URL
+    /// ends with `/publishers/anthropic`.
+    Vertex,
 }

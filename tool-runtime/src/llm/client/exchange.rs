@@ -1,5 +1,6 @@
 //! Sends a request, as often as it takes, and reads its response.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -58,9 +59,10 @@ impl Client {
                 told = true;
                 on_delta(delta);
             };
-            let error = match self.attempt(&Request { quirks: &quirks, ..request.clone() }, &mut on_piece).await {
+            let client = self.with_fresh_headers().await?;
+            let error = match client.attempt(&Request { quirks: &quirks, ..request.clone() }, &mut on_piece).await {
                 Ok(response) => return Ok(response),
-                Err(error) => self.redact(error),
+                Err(error) => client.redact(error),
             };
             let wait = match error.remedy().and_then(|remedy| remedy.fallback).filter(|quirk| !quirks.contains(quirk)) {
                 Some(quirk) => {
@@ -81,6 +83,16 @@ impl Client {
             }
             sleep(wait).await;
         }
+    }
+
+    /// The client for one attempt, among whose own headers are those that the hook gives now.
+    async fn with_fresh_headers(&self) -> Result<Cow<'_, Self>, Error> {
+        let mut client = Cow::Borrowed(self);
+        if let Some(hook) = &self.header_hook {
+            let fresh = hook().await?;
+            client.to_mut().headers.extend(fresh);
+        }
+        Ok(client)
     }
 
     /// Names the setting for a limit on tokens that went wrong without a refusal.

@@ -12,6 +12,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Error, Format, Quirk};
+use crate::contain::BoxFuture;
+
+type Headers = Vec<(String, String)>;
+type HeaderHook = dyn Fn() -> BoxFuture<'static, Result<Headers, Error>> + Send + Sync;
 
 /// A [`Model`](super::Model) behind a provider's HTTP API, or a server that speaks its [`Format`].
 ///
@@ -36,7 +40,8 @@ pub struct Client {
     base_url: String,
     model: String,
     api_key: Option<String>,
-    headers: Vec<(String, String)>,
+    headers: Headers,
+    header_hook: Option<Arc<HeaderHook>>,
     body_fields: Vec<(String, Value)>,
     stream: bool,
     strict: bool,
@@ -67,6 +72,7 @@ impl Client {
             model: model.into(),
             api_key: None,
             headers: Vec::new(),
+            header_hook: None,
             body_fields: Vec::new(),
             stream: false,
             strict: false,
@@ -182,6 +188,37 @@ impl Client {
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
+    }
+
+    /// Asks `hook` for more headers before each request and each retry, as for a token that expires. They take the place
+    /// of any others of their names, and are kept as secret as a key.
+    ///
+    /// An error of the hook is returned as [`Error::Other`], and nothing is sent.
+    ///
+    /// ```
+    /// # use tool_runtime::llm::{Client, Format};
+    /// # let client = Client::new(Format::OpenAiChat, "http://127.0.0.1:8080/v1", "model-name");
+    /// let client = client.headers_with(|| async {
+    ///     let token = tokio::task::spawn_blocking(|| std::fs::read_to_string("token")).await??;
+    ///     Ok::<_, std::io::Error>([("authorization", format!("Bearer {token}"))])
+    /// });
+    /// ```
+    pub fn headers_with<F, H, N, V, E>(self, hook: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<H, E>> + Send + 'static,
+        H: IntoIterator<Item = (N, V)>,
+        N: AsRef<str>,
+        V: AsRef<str>,
+        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        let hook = move || -> BoxFuture<'static, _> {
+            let headers = hook();
+            Box::pin(async move {
+                let headers = headers.await.map_err(|error| Error::Other(error.into()))?.into_iter();
+                Ok(headers.map(|(name, value)| (name.as_ref().into(), value.as_ref().trim().into())).collect())
+            })
+        };
+        Self { header_hook: Some(Arc::new(hook)), ..self }
     }
 
     /// Sends a field such as `temperature` with each request.

@@ -24,8 +24,8 @@ use crate::tool::Tool;
 /// All that differs between formats.
 pub(super) struct Codec {
     pub(super) name: &'static str,
-    /// Takes the model, and whether to stream.
-    pub(super) path: fn(&str, bool) -> String,
+    /// Takes the model.
+    pub(super) path: fn(&str, &Request<'_>) -> String,
     pub(super) tools: fn(&Request<'_>) -> Result<Json, Error>,
     /// The fields that hold a reply to its schema, if the format has such for this model and request.
     pub(super) reply: fn(&str, &Request<'_>, &Schema) -> Option<Json>,

@@ -16,7 +16,10 @@ use crate::llm::{Error, Quirk, Request, Role, ToolChoice, dialect};
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "anthropic",
-    path: |_, _| "/messages".to_owned(),
+    path: |model, request| match request.has(Quirk::Vertex) {
+        true => format!("/models/{model}:{}", if request.stream { "streamRawPredict" } else { "rawPredict" }),
+        false => "/messages".to_owned(),
+    },
     tools,
     reply: |_, _, schema| {
         let schema = dialect::AnthropicBudget::new(false).reply(schema)?;
@@ -91,7 +94,8 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, mut tools: Jso
     }
     let drops_stale = request.has(Quirk::DropStaleThinking) && !request.has(Quirk::NoReasoning);
     let settings = json!({
-        "model": model,
+        "model": (!request.has(Quirk::Vertex)).then_some(model),
+        "anthropic_version": request.has(Quirk::Vertex).then_some("vertex-2023-10-16"),
         "max_tokens": request.max_tokens.unwrap_or(8192),
         "thinking": drops_stale
             .then(|| json!({ "type": "adaptive", "block_binding": { "prefix_mismatch_behavior": "drop_block" } })),

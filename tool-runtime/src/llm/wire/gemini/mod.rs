@@ -31,9 +31,9 @@ pub(in crate::llm) static CODEC: Codec = Codec {
 
 const MAX_TOOLS: usize = 512;
 
-fn path(model: &str, stream: bool) -> String {
+fn path(model: &str, request: &Request<'_>) -> String {
     let collection = if model.contains('/') { "" } else { "models/" };
-    format!("/{collection}{model}:{}", if stream { "streamGenerateContent?alt=sse" } else { "generateContent" })
+    format!("/{collection}{model}:{}", if request.stream { "streamGenerateContent?alt=sse" } else { "generateContent" })
 }
 
 fn tools(Request { registry, .. }: &Request<'_>) -> Result<Json, Error> {
