@@ -136,6 +136,8 @@ pub struct Request<'a> {
     pub max_calls: usize,
     /// What a message without calls must be the JSON of.
     pub reply: Option<&'a ReplySchema>,
+    /// Whether [`Delta::Reasoning`] and [`Delta::Arguments`] are wanted. It changes nothing that is sent.
+    pub previews: bool,
 }
 
 impl<'a> Request<'a> {
@@ -159,6 +161,7 @@ impl<'a> Request<'a> {
             max_images: None,
             max_calls: Self::MAX_CALLS,
             reply: None,
+            previews: false,
         }
     }
 
@@ -193,4 +196,16 @@ pub enum Delta {
     /// The pieces so far are void, because the request is being retried or the end of the message
     /// took a call back. Drop the streaming turn, and open a new one.
     Restart,
+    /// More of the reasoning that the provider shows, if the request asks for [previews](Request::previews).
+    Reasoning(String),
+    /// More of the JSON of a call that is not whole yet, if the request asks for [previews](Request::previews). It is
+    /// for showing: what runs is the [`Delta::Call`].
+    Arguments {
+        /// The call's position among those of the message.
+        index: usize,
+        /// Its tool.
+        name: String,
+        /// What is new.
+        text: String,
+    },
 }

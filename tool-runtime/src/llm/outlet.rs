@@ -42,6 +42,7 @@ impl Outlet {
                 self.ids.roll_back();
                 (self.text, self.calls) = Default::default();
             }
+            Delta::Reasoning(_) | Delta::Arguments { .. } => {}
         }
         delta
     }

@@ -84,7 +84,7 @@ impl Agent {
             }
             (self.on_delta)(&delta);
             match delta {
-                Delta::Text(_) => {}
+                Delta::Text(_) | Delta::Reasoning(_) | Delta::Arguments { .. } => {}
                 Delta::Call(call) => turn.submit(call),
                 Delta::Restart => turn = open(),
             }

@@ -50,7 +50,11 @@ pub(in crate::llm) struct Draft {
     pub(super) has_halves: bool,
     /// How many of `calls` have been handed out.
     handed_out: usize,
-    new_text: String,
+    /// What has yet to be handed out. Neighbours differ in whether they are reasoning.
+    new: Vec<(bool, String)>,
+    previews: bool,
+    /// Some reasoning has come in fragments.
+    streams_reasoning: bool,
     outlet: Outlet,
 }
 
@@ -79,7 +83,23 @@ impl Draft {
 
     pub(in crate::llm) fn push_text(&mut self, piece: usize, text: &str) {
         self.pieces[piece].text += text;
-        self.new_text += text;
+        self.push_new(false, text);
+    }
+
+    /// Has reasoning previewed. A `whole` copy of it counts unless some has come in fragments.
+    pub(in crate::llm) fn push_reasoning(&mut self, text: &str, whole: bool) {
+        self.streams_reasoning |= !whole && !text.is_empty();
+        if self.previews && !(whole && self.streams_reasoning) {
+            self.push_new(true, text);
+        }
+    }
+
+    fn push_new(&mut self, is_reasoning: bool, text: &str) {
+        match self.new.last_mut() {
+            _ if text.is_empty() => {}
+            Some((kind, earlier)) if *kind == is_reasoning => *earlier += text,
+            _ => self.new.push((is_reasoning, text.to_owned())),
+        }
     }
 
     /// Adds what a `whole` copy of a piece's text has beyond its fragments.
@@ -161,7 +181,9 @@ impl Draft {
             names: Default::default(),
             has_halves: false,
             handed_out: 0,
-            new_text: String::new(),
+            new: Vec::new(),
+            previews: request.previews,
+            streams_reasoning: false,
             outlet: Outlet::new(request),
         }
     }
@@ -176,18 +198,31 @@ impl Draft {
 
     /// Hands out the new text, and the calls that are now known to be whole.
     pub(super) fn hand_out(&mut self, on_delta: &mut impl FnMut(Delta)) {
-        let settled = if self.has_halves { surrogates::settled_length(&self.new_text) } else { self.new_text.len() };
-        if settled > 0 {
-            let rest = self.new_text.split_off(settled);
-            let text = std::mem::replace(&mut self.new_text, rest);
-            on_delta(self.outlet.pass(Delta::Text(self.joined(text))));
-        }
+        self.hand_out_words(on_delta);
         // The reason may take calls back, and `finish` is about to apply it.
         while let Some(&call) = self.calls.get(self.handed_out).filter(|_| !self.is_stopped_short())
             && self.is_whole(call)
         {
             on_delta(self.outlet.pass(Delta::Call(self.call(call))));
             self.handed_out += 1;
+        }
+        for index in (self.handed_out..self.calls.len()).take_while(|_| self.previews) {
+            let Piece { name, arguments, .. } = &mut self.pieces[self.calls[index]];
+            if let Some(text) = (!name.is_empty()).then(|| arguments.preview()).filter(|text| !text.is_empty()) {
+                let (name, text) = (name.clone(), text.to_owned());
+                on_delta(Delta::Arguments { index, name, text: self.joined(text) });
+            }
+        }
+    }
+
+    fn hand_out_words(&mut self, on_delta: &mut impl FnMut(Delta)) {
+        let mut new = std::mem::take(&mut self.new);
+        if let Some((is_reasoning, last)) = new.last_mut().filter(|_| self.has_halves) {
+            self.push_new(*is_reasoning, &last.split_off(surrogates::settled_length(last)));
+        }
+        for (is_reasoning, text) in new.into_iter().filter(|(_, text)| !text.is_empty()) {
+            let text = self.joined(text);
+            on_delta(self.outlet.pass(if is_reasoning { Delta::Reasoning(text) } else { Delta::Text(text) }));
         }
     }
 
@@ -243,12 +278,16 @@ impl Draft {
         }
     }
 
-    pub(super) fn finish(mut self, on_delta: impl FnMut(Delta)) -> Result<Response, Error> {
+    pub(super) fn finish(mut self, mut on_delta: impl FnMut(Delta)) -> Result<Response, Error> {
         if !self.is_complete() {
             return Err(Error::EndedEarly);
         }
         if self.expects_calls && self.calls.is_empty() && self.pieces.iter().all(|piece| piece.text.is_empty()) {
             return Err(Error::garbled("the message ended for its calls, but has none"));
+        }
+        // The text that is still owed follows from the response, but the reasoning does not.
+        if self.new.iter().any(|(is_reasoning, _)| *is_reasoning) {
+            self.hand_out_words(&mut on_delta);
         }
         for &call in &self.calls {
             let piece = &mut self.pieces[call];

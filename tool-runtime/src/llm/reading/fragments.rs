@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::arguments::Nesting;
+use crate::surrogates;
 
 #[derive(Default)]
 pub(in crate::llm) struct Arguments {
@@ -19,6 +20,8 @@ pub(in crate::llm) struct Arguments {
     is_copy: bool,
     /// They are the text of a freeform call, so `text` is [`OPENING`] and then a string without its end.
     is_open_text: bool,
+    /// How much of `text` has been previewed. It is past the end for good once that part was replaced by another.
+    shown: usize,
 }
 
 const OPENING: &str = r#"{"input":""#;
@@ -94,9 +97,11 @@ impl Arguments {
         let agrees = !self.is_copy
             || copy.starts_with(&self.text)
             || value(copy).is_some_and(|copy| Some(copy) == value(&self.text));
+        let goes_on = self.text.get(..self.shown).is_some_and(|shown| copy.starts_with(shown));
+        let shown = if goes_on { self.shown } else { usize::MAX };
         *self = Self::default();
         self.push(copy);
-        self.is_copy = true;
+        (self.is_copy, self.shown) = (true, shown);
         agrees
     }
 
@@ -107,6 +112,14 @@ impl Arguments {
             *self = Self::default();
             self.push(&last);
         }
+    }
+
+    /// What has come since the last preview. Text that stands for no arguments may yet give way to the real ones.
+    pub(super) fn preview(&mut self) -> &str {
+        let new = self.text.get(self.shown..).filter(|_| self.text.len() >= 8 || self.shown > 0 || !is_empty(&self.text));
+        let new = new.map_or("", |new| &new[..surrogates::settled_length(new)]);
+        self.shown += new.len();
+        new
     }
 
     pub(in crate::llm) fn text(&self) -> &str {

@@ -148,6 +148,7 @@ impl Events {
                 position
             }
             _ => {
+                draft.push_reasoning(block.get("thinking").map_or("", string), false);
                 let position = draft.open(Kind::Opaque, Wire::new());
                 draft.pieces[position].arguments.push(&take_text(&mut block, "input"));
                 position
@@ -160,6 +161,7 @@ impl Events {
 }
 
 fn delta(mut delta: Wire, position: usize, draft: &mut Draft) -> Result<(), Error> {
+    draft.push_reasoning(delta.get("thinking").map_or("", string), false);
     let piece = &mut draft.pieces[position];
     match (take_text(&mut delta, "type").as_str(), piece.kind) {
         ("input_json_delta", Kind::Call) if piece.closed => {

@@ -132,6 +132,7 @@ impl Chunks {
                 _ => chunks.push(chunk),
             }),
         }
+        draft.push_reasoning(&reasoning(&fields, &chunks), whole);
         let refusal = take_text(&mut fields, "refusal");
         self.refused |= !refusal.is_empty();
         if whole {
@@ -229,6 +230,20 @@ impl Chunks {
         let fragments = std::mem::take(&mut self.legacy);
         if draft.calls().is_empty() { fragments.into_iter().try_for_each(|one| self.call(one, draft)) } else { Ok(()) }
     }
+}
+
+/// The words of the reasoning in the `fields` of a message, or in the `chunks` of its content. Some servers send the same
+/// in several fields.
+fn reasoning(fields: &Wire, chunks: &[Value]) -> String {
+    fn words(value: &Value) -> String {
+        match value {
+            Value::Array(blocks) => blocks.iter().map(words).collect(),
+            Value::Object(block) => ["text", "summary", "thinking"].iter().filter_map(|&key| block.get(key)).map(words).collect(),
+            text => string(text).to_owned(),
+        }
+    }
+    let fields = ["reasoning_content", "reasoning", "reasoning_details"].into_iter().filter_map(|key| fields.get(key));
+    fields.map(words).find(|words| !words.is_empty()).unwrap_or_else(|| chunks.iter().map(words).collect())
 }
 
 /// A block of reasoning streams in fragments, and its signature holds only for the whole.

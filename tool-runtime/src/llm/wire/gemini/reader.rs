@@ -154,5 +154,10 @@ fn read_part(mut part: Wire, draft: &mut Draft) {
         _ if is_plain(&part) && text.is_empty() => return,
         _ => draft.open(kind, part),
     };
-    if thought { append(&mut draft.pieces[index].wire, "text", text.into()) } else { draft.push_text(index, &text) }
+    if thought {
+        draft.push_reasoning(&text, false);
+        append(&mut draft.pieces[index].wire, "text", text.into());
+    } else {
+        draft.push_text(index, &text);
+    }
 }

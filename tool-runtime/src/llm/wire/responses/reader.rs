@@ -62,6 +62,12 @@ impl Reader for Events {
                 draft.push_text(piece, string(&event["delta"]));
                 piece
             }
+            stage @ ("reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning_summary_part.added") => {
+                let is_next_part = stage.ends_with("added") && event["summary_index"].as_u64() > Some(0);
+                draft.push_reasoning(if is_next_part { "\n\n" } else { string(&event["delta"]) }, false);
+                self.is_suspect |= call.is_some();
+                return Ok(());
+            }
             stage @ ("function_call_arguments.delta"
             | "function_call_arguments.done"
             | "custom_tool_call_input.delta"
@@ -133,6 +139,10 @@ impl Events {
         let content = item["content"].as_array().filter(|_| kind(&item) == Kind::Text).into_iter().flatten();
         self.refused |= content.clone().any(|part| part["type"] == "refusal");
         let text: String = content.flat_map(|part| [string(&part["text"]), string(&part["refusal"])]).collect();
+        if done && item["type"] == "reasoning" {
+            let parts = ["summary", "content"].into_iter().filter_map(|key| item[key].as_array()).flatten();
+            draft.push_reasoning(&Vec::from_iter(parts.map(|part| string(&part["text"]))).join("\n\n"), true);
+        }
         // The `done` events come for a call that was cut off, too.
         let status = string(&item["status"]);
         let is_cut =
