@@ -19,7 +19,7 @@ use super::progress::Progress;
 use crate::call::{Call, Outcome, Status};
 use crate::contain::lock;
 use crate::registry::Registry;
-use crate::session::Session;
+use crate::session::{Events, Session};
 
 /// How many calls of all clients may be running or queued. Further ones are refused.
 const MAX_CALLS: usize = 1024;
@@ -120,9 +120,14 @@ impl ServerHandler for Handler {
             return Ok(not_run(&format!("the server has {MAX_CALLS} calls already; send it again later")));
         };
         let session = self.session();
-        let mut turn = session.without_pauses().turn();
+        let mut view = session.without_pauses();
+        let mut progress = None;
+        if let Some(token) = context.meta.get_progress_token() {
+            let (events, listener) = Events::of_children(view.parent_number());
+            (progress, view) = (Some(Progress::new(events, token)), view.heard_by(listener));
+        }
+        let mut turn = view.turn();
         let canceller = turn.canceller();
-        let progress = context.meta.get_progress_token().map(|token| Progress::new(turn.events(), token));
         turn.submit(call);
         drop(place);
 

@@ -1,6 +1,7 @@
 //! What a user interface is told about a call.
 
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use crate::call::{Call, Outcome};
@@ -22,7 +23,15 @@ pub struct Event {
 #[derive(Debug)]
 pub(super) struct Subject {
     pub(super) parent: Option<u64>,
+    /// Its position in its turn.
+    pub(super) index: usize,
     pub(super) call: Call,
+}
+
+/// Gets the events of some calls as they happen. That may be under a session's lock, so it runs no code of a user.
+pub(crate) trait Listener: Send + Sync {
+    /// Takes `event` unless it `is_late`, which it asks under a lock of its own. Adds those to wake to `readers`.
+    fn post(&self, event: Event, is_late: &dyn Fn() -> bool, readers: &mut Vec<Waker>);
 }
 
 /// What an [`Event`] reports. Calls are named by their [numbers](Event::number).
@@ -83,6 +92,11 @@ impl Event {
     /// The number of the call in whose child session this call runs.
     pub fn parent(&self) -> Option<u64> {
         self.subject.parent
+    }
+
+    /// The call's position in its turn.
+    pub(crate) fn index(&self) -> usize {
+        self.subject.index
     }
 
     /// The call, after any repairs.

@@ -39,6 +39,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use builder::SessionBuilder;
+pub(crate) use event::Listener;
 pub use event::{Event, EventKind};
 pub use handle::CallHandle;
 pub use hook::{Decision, Hook};
@@ -102,6 +103,8 @@ struct View {
     execution: Execution,
     /// Somebody could resume its turns.
     may_pause: bool,
+    /// They get the events of its calls and of their children, beside the session's subscribers.
+    listeners: Vec<Arc<dyn Listener>>,
     settings: Arc<Settings>,
     shared: Arc<Shared>,
 }
@@ -125,7 +128,8 @@ impl Session {
         let state = State::new(&settings, parent.as_ref().is_some_and(|parent| parent.is_read_only));
         let may_pause = parent.is_none();
         let shared = Arc::new(Shared { parent, state: Mutex::new(state), key: OnceLock::new() });
-        Self(Arc::new(View { inherited: registry.clone(), registry, execution, may_pause, settings, shared }))
+        let (inherited, listeners) = (registry.clone(), Vec::new());
+        Self(Arc::new(View { inherited, registry, execution, may_pause, listeners, settings, shared }))
     }
 
     /// A view of this session with other tools: fewer, to confine a sub-agent, or new ones.
@@ -163,6 +167,12 @@ impl Session {
     /// A view whose child sessions keep all the tools. Those of `registry` are the session's, or need nothing.
     pub(crate) fn offering(&self, registry: Registry) -> Self {
         Self(Arc::new(View { registry, ..View::clone(&self.0) }))
+    }
+
+    /// A view whose calls `listener` hears of too.
+    pub(crate) fn heard_by(mut self, listener: Arc<dyn Listener>) -> Self {
+        Arc::make_mut(&mut self.0).listeners.push(listener);
+        self
     }
 
     /// A view in which a call that is deferred is denied.

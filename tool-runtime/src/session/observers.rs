@@ -11,8 +11,7 @@ use tracing::field::Empty;
 use tracing::level_filters::LevelFilter;
 use tracing::span::Entered;
 
-use super::event::{Event, EventKind, Subject};
-use super::subscription::Mailbox;
+use super::event::{Event, EventKind, Listener, Subject};
 use crate::arguments::clip;
 use crate::call::{Call, Outcome, Status};
 
@@ -26,7 +25,7 @@ struct Observed {
     is_own_span: bool,
     trace_content: bool,
     /// Those who had subscribed when the call was submitted, if any, and what they are told about it.
-    audience: Option<(Vec<Arc<Mailbox>>, Arc<Subject>)>,
+    audience: Option<(Vec<Arc<dyn Listener>>, Arc<Subject>)>,
     queued: Instant,
     started: OnceLock<Instant>,
     /// Set before `Ended` is posted, so that no event follows that one.
@@ -58,8 +57,9 @@ impl Observers {
     pub(super) fn new(
         call: &Call,
         parent: Option<u64>,
+        index: usize,
         under: Option<&Span>,
-        mailboxes: Vec<Arc<Mailbox>>,
+        listeners: Vec<Arc<dyn Listener>>,
         trace_content: bool,
     ) -> Self {
         let outer = under.filter(|span| span.id().is_some()).cloned().unwrap_or_else(Span::current);
@@ -80,10 +80,10 @@ impl Observers {
         );
         let is_own_span = !own.is_disabled();
         let span = if is_own_span { own } else { outer };
-        if span.is_disabled() && mailboxes.is_empty() {
+        if span.is_disabled() && listeners.is_empty() {
             return Self(None);
         }
-        let audience = (!mailboxes.is_empty()).then(|| (mailboxes, Arc::new(Subject { parent, call: call.clone() })));
+        let audience = (!listeners.is_empty()).then(|| (listeners, Arc::new(Subject { parent, index, call: call.clone() })));
         let (queued, started, ended) = (now(), OnceLock::new(), AtomicBool::new(false));
         Self(Some(Arc::new(Observed { span, is_own_span, trace_content, audience, queued, started, ended })))
     }
@@ -138,19 +138,21 @@ impl Observed {
     }
 
     fn post(&self, number: u64, time: Instant, kind: impl FnOnce() -> EventKind) -> Vec<Waker> {
-        let Some((mailboxes, subject)) = &self.audience else { return Vec::new() };
+        let Some((listeners, subject)) = &self.audience else { return Vec::new() };
         let event = Event { number, subject: subject.clone(), time, kind: kind() };
         let is_last = matches!(event.kind, EventKind::Ended { .. });
         let is_late = || !is_last && self.ended.load(Ordering::Relaxed);
-        let copies = std::iter::repeat_n(event, mailboxes.len());
-        mailboxes.iter().zip(copies).filter_map(|(mailbox, event)| mailbox.post(event, is_late)).collect()
+        let copies = std::iter::repeat_n(event, listeners.len());
+        let mut readers = Vec::new();
+        listeners.iter().zip(copies).for_each(|(listener, event)| listener.post(event, &is_late, &mut readers));
+        readers
     }
 
     fn end(self: &Arc<Self>, number: u64, outcome: &Outcome) -> (Vec<Waker>, Option<SpanEnd>) {
         let ended = now();
         let started = self.started.get().copied().unwrap_or(ended);
         let (waited, ran) = (started - self.queued, ended - started);
-        // Each mailbox's lock orders this before any look at it that comes after `Ended`.
+        // Each listener's lock orders this before any look at it that comes after `Ended`.
         self.ended.store(true, Ordering::Relaxed);
         let wakers = self.post(number, ended, || EventKind::Ended { outcome: outcome.clone(), waited, ran });
         let span = self.is_own_span.then(|| {

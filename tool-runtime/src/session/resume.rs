@@ -76,7 +76,7 @@ impl Turn {
     pub(crate) fn checkpoint_with(&mut self, outcomes: Vec<Outcome>) -> Checkpoint {
         let slots = self.slots.take().expect("a turn that is opened by hand keeps its calls");
         let entry = |(slot, outcome): (Slot, _)| (slot.call().clone(), slot.entry(outcome));
-        Checkpoint::of(self.session.key_of(self.id), slots.into_iter().zip(outcomes).map(entry))
+        Checkpoint::of(self.key(), slots.into_iter().zip(outcomes).map(entry))
     }
 
     /// Gives an empty turn each call of `checkpoint`, so that they have the same positions.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
-use super::event::{Event, EventKind};
+use super::event::{Event, EventKind, Listener};
 use crate::contain::lock;
 
 /// With this many reports of progress unread, or this much of their text, further ones are merged.
@@ -27,14 +27,25 @@ const SPARE: usize = 64;
 /// or 1 MiB of their text are unread, a call's next report takes the place of its last.
 pub struct Events {
     mailbox: Arc<Mailbox>,
-    /// Dangling for the events of one turn, which holds the mailbox itself.
+    /// Dangling for the events of one view, which holds the mailbox itself.
     list: Weak<List>,
 }
 
 impl Events {
+    /// The events of the calls that have this `parent`, and the listener that fills them.
     #[cfg(feature = "mcp")]
-    pub(super) fn of(mailbox: Arc<Mailbox>) -> Self {
-        Self { mailbox, list: Weak::new() }
+    pub(crate) fn of_children(parent: Option<u64>) -> (Self, Arc<dyn Listener>) {
+        struct Children(Option<u64>, Arc<Mailbox>);
+
+        impl Listener for Children {
+            fn post(&self, event: Event, is_late: &dyn Fn() -> bool, readers: &mut Vec<Waker>) {
+                if event.parent() == self.0 {
+                    self.1.post(event, is_late, readers);
+                }
+            }
+        }
+        let mailbox = Arc::<Mailbox>::default();
+        (Self { mailbox: mailbox.clone(), list: Weak::new() }, Arc::new(Children(parent, mailbox)))
     }
 
     /// Waits for the next event. Returns `None` once the session and its calls are gone.
@@ -122,18 +133,17 @@ struct Unread {
     closed: bool,
 }
 
-impl Mailbox {
-    /// Adds an event, unless it turns out to be late. Returns the reader to wake.
-    #[must_use]
-    pub(super) fn post(&self, event: Event, is_late: impl FnOnce() -> bool) -> Option<Waker> {
+impl Listener for Mailbox {
+    fn post(&self, event: Event, is_late: &dyn Fn() -> bool, readers: &mut Vec<Waker>) {
         let mut unread = lock(&self.0);
-        if unread.closed || is_late() {
-            return None;
+        if !unread.closed && !is_late() {
+            unread.push(event);
+            readers.extend(unread.reader.take());
         }
-        unread.push(event);
-        unread.reader.take()
     }
+}
 
+impl Mailbox {
     fn close(&self) -> Option<Waker> {
         let mut unread = lock(&self.0);
         unread.closed = true;

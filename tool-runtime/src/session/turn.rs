@@ -13,14 +13,13 @@ use super::Session;
 use super::admit::{Admitted, Job};
 use super::contexts::Stream;
 use super::effect::Effect;
-use super::event::EventKind;
+use super::event::{EventKind, Listener};
 use super::handle::{CallHandle, Inner, Resumed, Signals};
 use super::lanes::Starter;
 use super::observers::Observers;
 use super::pause::{Slot, Unplaced};
-use super::subscription::Mailbox;
 use super::wording;
-use crate::call::{Call, Outcome};
+use crate::call::{Call, Outcome, TurnKey};
 use crate::schedule::TurnId;
 
 /// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
@@ -68,8 +67,6 @@ pub struct Turn {
     stream: Option<Stream>,
     /// The span of an agent's run.
     span: Option<Box<Span>>,
-    /// Gets the events of this turn's own calls.
-    mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Turn {
@@ -109,7 +106,6 @@ impl Turn {
             ended: false,
             stream: (streaming && !session.settings().contexts.is_empty()).then(Stream::default),
             span: None,
-            mailbox: None,
         }
     }
 
@@ -158,10 +154,9 @@ impl Turn {
         outcomes
     }
 
-    /// Subscribes to the events of the calls that are submitted to this turn from now on.
-    #[cfg(feature = "mcp")]
-    pub(crate) fn events(&mut self) -> super::subscription::Events {
-        super::subscription::Events::of(self.mailbox.insert(Arc::default()).clone())
+    /// What the idempotency keys of its calls follow from, unless it was resumed.
+    pub(crate) fn key(&self) -> TurnKey {
+        self.session.key_of(self.id)
     }
 
     /// Moves the turn to this thread's runtime, if it has one. Its calls may then start on this stack.
@@ -254,7 +249,7 @@ impl Turn {
     #[inline(always)]
     fn observers(&self, call: &Call) -> Observers {
         let settings = self.session.settings();
-        if !Observers::is_tracing() && !settings.subscribers.any() && self.mailbox.is_none() {
+        if !Observers::is_tracing() && !settings.subscribers.any() && self.session.0.listeners.is_empty() {
             return Observers::NONE;
         }
         self.find_observers(call)
@@ -262,9 +257,10 @@ impl Turn {
 
     fn find_observers(&self, call: &Call) -> Observers {
         let settings = self.session.settings();
-        let mut mailboxes = settings.subscribers.mailboxes();
-        mailboxes.extend(self.mailbox.clone());
-        Observers::new(call, self.session.parent_number(), self.span.as_deref(), mailboxes, settings.trace_content)
+        let mailboxes = settings.subscribers.mailboxes().into_iter().map(|mailbox| mailbox as Arc<dyn Listener>);
+        let listeners = mailboxes.chain(self.session.0.listeners.iter().cloned()).collect();
+        let parent = self.session.parent_number();
+        Observers::new(call, parent, self.submitted, self.span.as_deref(), listeners, settings.trace_content)
     }
 
     /// Adds a call that takes no place in the order. Nobody is told of it unless its outcome `is_new`.
