@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use smol_str::SmolStr;
 
 use super::output::{Image, Output};
@@ -9,7 +10,8 @@ use super::request::Call;
 use crate::arguments::Repair;
 
 /// How a call ended: it ran, it was cut short, or it never ran. In a paused turn, it may not have ended yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     /// It ran and succeeded.

@@ -25,6 +25,10 @@ impl Resolution {
         Self { verdict, arguments: None }
     }
 
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self.verdict, Resolved::Denied(_))
+    }
+
     /// Runs the call. The approver is not asked again, but policies and hooks are.
     pub fn approve() -> Self {
         Self::new(Resolved::Approved)

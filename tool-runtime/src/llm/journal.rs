@@ -52,7 +52,11 @@ pub(super) fn replay(contents: &Contents) -> Result<(Conversation, Vec<Usage>), 
     Ok((conversation, usage))
 }
 
-fn apply(conversation: &mut Conversation, usage: &mut Vec<Usage>, change: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn apply(
+    conversation: &mut Conversation,
+    usage: &mut Vec<Usage>,
+    change: &str,
+) -> Result<(), Box<dyn std::error::Error>> {
     match serde_json::from_str(change)? {
         Change::Messages(more) => conversation.extend(more.messages().iter().cloned()),
         Change::History(history) => *conversation = history,

@@ -64,7 +64,9 @@ impl ReplySchema {
             return Err("- expected one JSON object, and nothing else".to_owned());
         }
         if !self.is_wrapped {
-            return arguments::accept(&self.schema, &mut text.into(), rules, &mut repairs, &|text| T::deserialize(text));
+            return arguments::accept(&self.schema, &mut text.into(), rules, &mut repairs, &|text| {
+                T::deserialize(text)
+            });
         }
         let parse = |text: arguments::Source<'_, '_, '_>| Wrapped::deserialize(text).map(|wrapped| wrapped.value);
         arguments::accept(&self.schema, &mut wrapped(text), rules, &mut repairs, &parse)

@@ -2,6 +2,7 @@
 
 use std::ops::AddAssign;
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Format;
@@ -117,7 +118,8 @@ impl Response {
 }
 
 /// Why a message ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
     /// The model ended it, with or without calls.
@@ -131,7 +133,7 @@ pub enum StopReason {
 }
 
 /// A count of tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens read, cached or not.

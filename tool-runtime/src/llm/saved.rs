@@ -151,7 +151,11 @@ impl<'de> Deserialize<'de> for Conversation {
 
 fn needs_2(Message { origin, attachments, outcomes, checkpoint, model_ids, .. }: &Message) -> bool {
     let has_paused = checkpoint.is_some() || outcomes.iter().any(|outcome| outcome.status == Status::Pending);
-    has_paused || origin.provider.is_some() || !origin.wire.is_empty() || !model_ids.is_empty() || !attachments.is_empty()
+    has_paused
+        || origin.provider.is_some()
+        || !origin.wire.is_empty()
+        || !model_ids.is_empty()
+        || !attachments.is_empty()
 }
 
 fn save(message: &Message) -> SavedMessage {
@@ -168,7 +172,11 @@ fn save(message: &Message) -> SavedMessage {
     };
     let attachment = |Attachment { file, is_image }: &Attachment| {
         let (media_type, base64) = (file.media_type().to_owned(), file.base64());
-        if *is_image { SavedAttachment::Image { media_type, base64 } } else { SavedAttachment::Document { media_type, base64 } }
+        if *is_image {
+            SavedAttachment::Image { media_type, base64 }
+        } else {
+            SavedAttachment::Document { media_type, base64 }
+        }
     };
     SavedMessage {
         role: message.role,

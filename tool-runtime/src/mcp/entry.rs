@@ -16,7 +16,8 @@ pub(super) fn listed(tool: &Tool) -> rmcp::model::Tool {
     let mut hints = ToolAnnotations::new().read_only(tool.is_read_only());
     (hints.title, hints.destructive_hint, hints.open_world_hint) =
         (title.clone(), tool.is_destructive(), tool.is_open_world());
-    let mut entry = rmcp::model::Tool::new(tool.name().to_owned(), tool.description().to_owned(), dialect::mcp(&tool.schema));
+    let mut entry =
+        rmcp::model::Tool::new(tool.name().to_owned(), tool.description().to_owned(), dialect::mcp(&tool.schema));
     entry.title = title;
     entry.output_schema = tool.about.results.as_ref().map(|results| Arc::new(dialect::mcp_results(results.object())));
     entry.annotate(hints)

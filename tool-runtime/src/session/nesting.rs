@@ -41,7 +41,8 @@ impl Session {
         let (number, is_read_only) = (call.0.ticket.number(), call.access().is_read_only());
         let parent = Parent { call: Arc::downgrade(&call.0), number, name: call.tool().name().into(), is_read_only };
         let view = &call.0.session.0;
-        let mut child = Self::new(view.settings.clone(), view.inherited.clone(), view.execution, Some(Box::new(parent)));
+        let mut child =
+            Self::new(view.settings.clone(), view.inherited.clone(), view.execution, Some(Box::new(parent)));
         Arc::make_mut(&mut child.0).listeners.clone_from(&view.listeners);
         child.feed(|state| state.bounds = Some(Box::new(Bounds::new(held))));
         if closed {

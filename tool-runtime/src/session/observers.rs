@@ -83,7 +83,8 @@ impl Observers {
         if span.is_disabled() && listeners.is_empty() {
             return Self(None);
         }
-        let audience = (!listeners.is_empty()).then(|| (listeners, Arc::new(Subject { parent, index, call: call.clone() })));
+        let audience =
+            (!listeners.is_empty()).then(|| (listeners, Arc::new(Subject { parent, index, call: call.clone() })));
         let (queued, started, ended) = (now(), OnceLock::new(), AtomicBool::new(false));
         Self(Some(Arc::new(Observed { span, is_own_span, trace_content, audience, queued, started, ended })))
     }

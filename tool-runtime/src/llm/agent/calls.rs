@@ -4,8 +4,8 @@ use std::pin::{Pin, pin};
 
 use super::Agent;
 use super::history::History;
-use crate::call::Status;
-use crate::llm::{Error, Response};
+use crate::call::{Checkpoint, Status};
+use crate::llm::{Error, Response, RunEvent};
 use crate::session::{Keeper, Logged, Turn};
 
 /// Ends when the run is cancelled, and is not polled after that.
@@ -20,13 +20,13 @@ impl Agent {
         cancelled: Cancelled<'_>,
     ) -> Result<(), Error> {
         if response.calls.is_empty() {
-            self.history.push_response(response, None);
+            self.record(response, None);
             return self.history.save().await;
         }
         if self.history.has_journal() {
             let lost = self.history.hold().await;
             let (logged, checkpoint) = Logged::adopt(turn);
-            self.history.push_response(response, Some(checkpoint));
+            self.record(response, Some(checkpoint));
             let lost = async {
                 match lost {
                     Ok(lost) => lost.await,
@@ -35,13 +35,19 @@ impl Agent {
             };
             return self.run_logged(logged, lost, cancelled).await;
         }
-        self.history.push_response(response, None);
+        self.record(response, None);
         let saved = self.history.show();
         if saved.is_err() {
             turn.canceller().cancel();
         }
         self.turn = Some(turn);
         saved.and(self.settle(cancelled).await).and_then(|()| self.paused())
+    }
+
+    fn record(&mut self, response: &Response, checkpoint: Option<Checkpoint>) {
+        self.history.push_response(response, checkpoint);
+        self.reporter.whole(response);
+        self.reporter.feed.say(|| RunEvent::Usage { step: response.usage, total: self.history.usage });
     }
 
     /// Takes up what an earlier run has left: calls that were cut off, or that are pending. Returns whether some were.
@@ -53,7 +59,7 @@ impl Agent {
             self.history.cancel();
             return self.history.save().await.map(|()| false);
         };
-        let logged = Logged::resume(&self.view()?, checkpoint);
+        let logged = Logged::resume(&self.reporter.watched(self.view()?, Some(checkpoint)), checkpoint);
         self.run_logged(logged, lost, cancelled).await.map(|()| true)
     }
 
@@ -105,10 +111,7 @@ impl Agent {
     }
 
     fn paused(&self) -> Result<(), Error> {
-        self.history
-            .conversation
-            .checkpoint()
-            .map_or(Ok(()), |_| Err(Error::Awaiting { calls: self.awaiting().count() }))
+        self.conversation().checkpoint().map_or(Ok(()), |_| Err(Error::Awaiting { calls: self.awaiting().count() }))
     }
 }
 

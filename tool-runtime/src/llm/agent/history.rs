@@ -113,7 +113,7 @@ impl History {
             writer.save_or_undo(note(resolved.clone()), note(checkpoint.entry(index))).await?;
         }
         self.change().set_entry(index, resolved);
-        self.show()
+        Ok(())
     }
 
     /// Makes sure that the journal is held, if there is one, and returns a future that ends when it may not be.

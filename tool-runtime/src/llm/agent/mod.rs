@@ -12,9 +12,12 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+use super::events::Reporter;
 use super::model::DynModel;
 use super::search::Search;
-use super::{Conversation, Delta, Error, Message, Model, Prompt, Request, StopReason, ToolChoice, Usage};
+use super::{
+    Conversation, Delta, Error, Message, Model, Prompt, Request, RunEvent, RunEvents, StopReason, ToolChoice, Usage,
+};
 use crate::call::{Call, Resolution};
 use crate::registry::Registry;
 use crate::session::{Canceller, Keeper, Session, Turn};
@@ -48,6 +51,8 @@ pub struct Agent {
     run: Option<Run>,
     /// Why a prompt was not added, until that has been told.
     refusal: Option<Error>,
+    /// Dropped after `run`, whose end it has yet to tell.
+    reporter: Reporter,
 }
 
 /// The message with which a model ended its work.
@@ -78,6 +83,7 @@ impl Agent {
             turn: None,
             run: None,
             refusal: None,
+            reporter: Reporter::default(),
         }
     }
 
@@ -98,8 +104,10 @@ impl Agent {
     /// If the resolution is [refused](crate::Checkpoint::resolve) or the journal fails, and the call then still
     /// awaits one. An error of [`Agent::on_change`] leaves it resolved.
     pub async fn resolve(&mut self, id: impl AsRef<str>, resolution: Resolution) -> Result<(), Error> {
-        let id = id.as_ref().to_owned();
-        self.history.resolve(&id, resolution).await
+        let (id, denied) = (id.as_ref().to_owned(), resolution.is_denial());
+        self.history.resolve(&id, resolution).await?;
+        self.reporter.feed.say(|| RunEvent::CallResolved { id, denied });
+        self.history.show()
     }
 
     /// The tokens of all the responses that this agent has had, or on a journal, that any agent has had there.
@@ -111,6 +119,28 @@ impl Agent {
     /// the conversation.
     pub fn step_usage(&self) -> &[Usage] {
         &self.history.step_usage
+    }
+
+    /// Subscribes to all that the agent does from now on: prompts, the model's messages as they arrive, the life of each
+    /// call and of its children, pauses and usage. The stream ends when the agent is dropped.
+    ///
+    /// ```
+    /// use tool_runtime::llm::{Agent, ScriptedModel};
+    /// use tool_runtime::{Registry, Session, serde_json};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut agent = Agent::new(ScriptedModel::new().text("Hi."), Session::builder(&Registry::empty()).build()?);
+    /// let mut events = agent.events();
+    /// tokio::spawn(async move { agent.ask("Hello.").await });
+    /// while let Some(event) = events.recv().await {
+    ///     println!("{}", serde_json::to_string(&event)?); // {"type":"text","text":"Hi."} is one
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn events(&self) -> RunEvents {
+        self.reporter.feed.subscribe()
     }
 
     /// A way to end the [run](Self::step) in progress with [`Error::Cancelled`], also between two of its steps.
@@ -160,7 +190,15 @@ impl Agent {
         let blank = prompt.is_blank().then(|| Error::invalid_request("the prompt is blank"));
         match blank.or_else(|| self.model.check(&prompt).err()) {
             Some(refusal) => _ = self.refusal.get_or_insert(refusal),
-            None => self.history.push_user(prompt),
+            None => {
+                if let Some(paused) = self.history.conversation.checkpoint() {
+                    self.reporter.watched(self.session.clone(), Some(paused));
+                }
+                self.history.push_user(prompt);
+                self.reporter.settle(&self.history.conversation);
+                let pushed = self.conversation().messages().last();
+                pushed.into_iter().for_each(|prompt| self.reporter.feed.say(|| RunEvent::prompt(prompt)));
+            }
         }
     }
 

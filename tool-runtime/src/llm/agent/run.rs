@@ -1,14 +1,17 @@
 //! What the steps of one run share.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use tokio::sync::futures::OwnedNotified;
 use tracing::Span;
 use tracing::field::Empty;
 
 use super::Agent;
-use crate::llm::{Error, Usage};
+use crate::llm::events::Feed;
+use crate::llm::{Error, RunEnd, RunEvent, Usage};
 
+/// Dropping it ends the run.
 pub(super) struct Run {
     pub(super) span: Span,
     pub(super) usage: Usage,
@@ -16,12 +19,19 @@ pub(super) struct Run {
     pub(super) corrections: usize,
     /// Made when the run began, so it sees each cancel since then, polled or not.
     pub(super) cancelled: Pin<Box<OwnedNotified>>,
+    /// Why it has ended, if it is dropped now.
+    end: RunEnd,
+    feed: Arc<Feed>,
 }
 
 impl Agent {
     /// The run that is between two steps, or a new one.
     pub(super) fn take_run(&mut self) -> Run {
-        self.run.take().unwrap_or_else(|| Run {
+        if let Some(mut run) = self.run.take() {
+            run.end = RunEnd::Cancelled;
+            return run;
+        }
+        let run = Run {
             span: tracing::info_span!(
                 target: "tool_runtime",
                 "invoke_agent",
@@ -38,15 +48,24 @@ impl Agent {
             usage: Usage::default(),
             corrections: 0,
             cancelled: Box::pin(self.cancel.clone().notified_owned()),
-        })
+            end: RunEnd::Cancelled,
+            feed: self.reporter.feed.clone(),
+        };
+        // Whoever hears of this can cancel the run.
+        run.feed.say(|| RunEvent::RunStarted {});
+        run
     }
 
     /// Keeps `run` for the next step, unless it ends with this one.
-    pub(super) fn put_run<T>(&mut self, run: Run, stepped: Result<Option<T>, Error>) -> Result<Option<T>, Error> {
+    pub(super) fn put_run<T>(&mut self, mut run: Run, stepped: Result<Option<T>, Error>) -> Result<Option<T>, Error> {
         match &stepped {
-            Ok(None) => self.run = Some(run),
-            Ok(Some(_)) => {}
-            Err(error) => error.record(&run.span),
+            Ok(None) => self.run.insert(run).end = RunEnd::Stopped,
+            Ok(Some(_)) => run.end = RunEnd::Replied,
+            Err(error) => {
+                let paused = self.conversation().checkpoint().filter(|_| matches!(error, Error::Awaiting { .. }));
+                paused.into_iter().flat_map(RunEvent::awaiting).for_each(|call| run.feed.say(|| call));
+                run.fail(error);
+            }
         }
         stepped
     }
@@ -59,15 +78,23 @@ impl Agent {
 
     /// Ends the run at the limit on steps.
     pub(super) async fn give_up(&mut self) -> Error {
-        let run = self.take_run();
+        let mut run = self.take_run();
         let error = self.save().await.err().unwrap_or(Error::StepLimit { steps: self.max_steps });
-        error.record(&run.span);
+        run.fail(&error);
         error
+    }
+}
+
+impl Run {
+    fn fail(&mut self, error: &Error) {
+        error.record(&self.span);
+        self.end = RunEnd::of(error);
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
         self.usage.record(&self.span);
+        self.feed.say(|| RunEvent::RunEnded { end: self.end.clone(), usage: self.usage });
     }
 }

@@ -3,7 +3,7 @@
 use super::Agent;
 use crate::error::BuildError;
 use crate::llm::search::Search;
-use crate::llm::{Conversation, Delta, Model, ToolChoice};
+use crate::llm::{Conversation, Delta, Model, RunEvent, ToolChoice};
 use crate::registry::Registry;
 use crate::session::Session;
 use crate::store::Journal;
@@ -144,5 +144,6 @@ impl Agent {
         self.history.replace(conversation);
         self.history.change();
         self.turn = None;
+        self.reporter.feed.say(|| RunEvent::HistoryReplaced {});
     }
 }

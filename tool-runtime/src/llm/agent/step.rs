@@ -16,6 +16,8 @@ impl Agent {
     /// Takes the next step of `run`.
     pub(super) async fn advance(&mut self, run: &mut Run, reply: Option<&ReplySchema>) -> Result<Option<Reply>, Error> {
         let (parent, span) = (self.session.parent(), run.span.clone());
+        let stepping = Stepping(self);
+        let agent = &mut *stepping.0;
         let step = async {
             let mut cancelled = pin!(async {
                 let orphaned = async {
@@ -24,18 +26,18 @@ impl Agent {
                 };
                 tokio::select! { () = &mut run.cancelled => {}, () = orphaned => {} }
             });
-            self.save().await?;
-            let was_paused = self.go_on(cancelled.as_mut()).await?;
-            if !was_paused && self.reply(run.usage).is_none() {
+            agent.save().await?;
+            let was_paused = agent.go_on(cancelled.as_mut()).await?;
+            if !was_paused && agent.reply(run.usage).is_none() {
                 let (response, turn) = tokio::select! {
                     biased;
                     () = &mut cancelled => return Err(Error::Cancelled),
-                    responded = self.respond(&span, reply, run.corrections > 0) => responded?,
+                    responded = agent.respond(&span, reply, run.corrections > 0) => responded?,
                 };
                 run.usage += response.usage;
-                self.take(&response, turn, cancelled.as_mut()).await?;
+                agent.take(&response, turn, cancelled.as_mut()).await?;
             }
-            Ok(self.reply(run.usage))
+            Ok(agent.reply(run.usage))
         };
         step.instrument(span.clone()).await
     }
@@ -62,7 +64,12 @@ impl Agent {
     }
 
     /// Gets the next message, with all its calls in a streaming turn.
-    async fn respond(&mut self, span: &Span, reply: Option<&ReplySchema>, is_correcting: bool) -> Result<(Response, Turn), Error> {
+    async fn respond(
+        &mut self,
+        span: &Span,
+        reply: Option<&ReplySchema>,
+        is_correcting: bool,
+    ) -> Result<(Response, Turn), Error> {
         let view = self.view()?;
         let mut request = Request::new(&self.history.conversation, view.registry());
         request.system = self.system.as_deref();
@@ -75,18 +82,21 @@ impl Agent {
         if prompted && !is_correcting || self.tool_choice == ToolChoice::None {
             request.tool_choice = self.tool_choice.clone();
         }
+        request.previews = self.reporter.feed.is_heard();
 
-        let open = || view.streaming_turn().under(span);
-        let (mut turn, mut outlet) = (open(), Outlet::new(&request));
+        let (mut turn, mut outlet) = (self.reporter.open(&view).under(span), Outlet::new(&request));
         let mut take = |mut delta| {
             if let Delta::Call(call) = &mut delta {
                 call.withheld = call.withheld.or((self.tool_choice == ToolChoice::None).then_some(Withheld::Unwanted));
             }
-            (self.on_delta)(&delta);
+            self.reporter.piece(&delta);
+            if !matches!(delta, Delta::Reasoning(_) | Delta::Arguments { .. }) {
+                (self.on_delta)(&delta);
+            }
             match delta {
                 Delta::Text(_) | Delta::Reasoning(_) | Delta::Arguments { .. } => {}
                 Delta::Call(call) => turn.submit(call),
-                Delta::Restart => turn = open(),
+                Delta::Restart => turn = self.reporter.open(&view).under(span),
             }
         };
         let mut on_delta = |delta| match delta {
@@ -97,5 +107,14 @@ impl Agent {
         outlet.admit(response.calls.len())?;
         outlet.finish(&mut response).into_iter().for_each(take);
         Ok((response, turn))
+    }
+}
+
+/// Brings the readers of events up to date, however a step ends.
+struct Stepping<'a>(&'a mut Agent);
+
+impl Drop for Stepping<'_> {
+    fn drop(&mut self) {
+        self.0.reporter.settle(&self.0.history.conversation);
     }
 }

@@ -69,9 +69,16 @@ impl Agent {
         self.put_run(run, stepped)
     }
 
-    fn accept<T: DeserializeOwned>(&mut self, reply: &Reply, schema: &ReplySchema, run: &mut Run) -> Result<Option<T>, Error> {
+    fn accept<T: DeserializeOwned>(
+        &mut self,
+        reply: &Reply,
+        schema: &ReplySchema,
+        run: &mut Run,
+    ) -> Result<Option<T>, Error> {
         let problems = match reply.stop_reason {
-            StopReason::Refusal => return Err(Error::InvalidReply { reason: format!("it is a refusal: {}", reply.text) }),
+            StopReason::Refusal => {
+                return Err(Error::InvalidReply { reason: format!("it is a refusal: {}", reply.text) });
+            }
             // What is left of a number or a text can look whole.
             StopReason::Length => "- it was cut off by the limit on tokens; write less".to_owned(),
             _ => match schema.read(&reply.text, self.session.rules()) {
@@ -84,7 +91,9 @@ impl Agent {
             return Err(Error::InvalidReply { reason });
         }
         run.corrections += 1;
-        self.push(format!("Your reply cannot be used:\n{problems}\nReply again, with nothing but JSON that fits the schema."));
+        self.push(format!(
+            "Your reply cannot be used:\n{problems}\nReply again, with nothing but JSON that fits the schema."
+        ));
         Ok(None)
     }
 }

@@ -16,9 +16,7 @@ pub(super) fn names<'a>(source: &Schema, schema: &'a Keywords, is_root: bool) ->
     let properties = schema.get("properties").and_then(Value::as_object);
     let mut names = Vec::from_iter(properties.into_iter().flat_map(|all| all.keys().map(String::as_str)));
     let ranks: HashMap<&str, usize> = match source.declared() {
-        Some(declared) if is_root => {
-            declared.parameters.iter().map(|name| source.shown_name(name)).zip(0..).collect()
-        }
+        Some(declared) if is_root => declared.parameters.iter().map(|name| source.shown_name(name)).zip(0..).collect(),
         Some(_) if !Json::maps_keep_order() => required(schema).zip(0..).collect(),
         _ => return names,
     };

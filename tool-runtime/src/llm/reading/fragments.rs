@@ -116,7 +116,8 @@ impl Arguments {
 
     /// What has come since the last preview. Text that stands for no arguments may yet give way to the real ones.
     pub(super) fn preview(&mut self) -> &str {
-        let new = self.text.get(self.shown..).filter(|_| self.text.len() >= 8 || self.shown > 0 || !is_empty(&self.text));
+        let new =
+            self.text.get(self.shown..).filter(|_| self.text.len() >= 8 || self.shown > 0 || !is_empty(&self.text));
         let new = new.map_or("", |new| &new[..surrogates::settled_length(new)]);
         self.shown += new.len();
         new

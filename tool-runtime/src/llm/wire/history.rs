@@ -71,12 +71,19 @@ impl<'a> Past<'a> {
     pub(super) fn content(self, part: impl Fn(Attached<'a>) -> Value) -> Value {
         match self.text() {
             text if self.attached.is_empty() => text.into(),
-            text => (!text.is_empty()).then_some(Attached::Text(text)).into_iter().chain(self.attached).map(part).collect(),
+            text => {
+                (!text.is_empty()).then_some(Attached::Text(text)).into_iter().chain(self.attached).map(part).collect()
+            }
         }
     }
 
     fn of_user(text: &'a str) -> Self {
-        Self { role: Role::User, is_native: false, parts: vec![Replayed::Text(text, Wire::new())], attached: Vec::new() }
+        Self {
+            role: Role::User,
+            is_native: false,
+            parts: vec![Replayed::Text(text, Wire::new())],
+            attached: Vec::new(),
+        }
     }
 
     pub(super) fn text(&self) -> String {

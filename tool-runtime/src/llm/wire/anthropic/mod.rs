@@ -23,7 +23,10 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     tools,
     reply: |_, _, schema| {
         let schema = dialect::AnthropicBudget::new(false).reply(schema)?;
-        Some(holding("output_config", holding("format", Json::from(json!({ "type": "json_schema" })).with("schema", schema))))
+        Some(holding(
+            "output_config",
+            holding("format", Json::from(json!({ "type": "json_schema" })).with("schema", schema)),
+        ))
     },
     body,
     // Bedrock and Vertex take half as much in one image as Anthropic does, and a request has at most 32 MB.

@@ -238,7 +238,9 @@ fn reasoning(fields: &Wire, chunks: &[Value]) -> String {
     fn words(value: &Value) -> String {
         match value {
             Value::Array(blocks) => blocks.iter().map(words).collect(),
-            Value::Object(block) => ["text", "summary", "thinking"].iter().filter_map(|&key| block.get(key)).map(words).collect(),
+            Value::Object(block) => {
+                ["text", "summary", "thinking"].iter().filter_map(|&key| block.get(key)).map(words).collect()
+            }
             text => string(text).to_owned(),
         }
     }

@@ -17,7 +17,9 @@ pub(in crate::llm) static CODEC: Codec = Codec {
     name: "openai-responses",
     path: |_, _| "/responses".to_owned(),
     tools,
-    reply: |_, _, schema| Some(holding("text", holding("format", openai_reply(schema).with("type", json!("json_schema"))))),
+    reply: |_, _, schema| {
+        Some(holding("text", holding("format", openai_reply(schema).with("type", json!("json_schema")))))
+    },
     body,
     media: &Limits::OPENAI,
     starts_with_user: false,
