@@ -45,6 +45,16 @@ pub(super) fn named(name: &str) -> (Access, Cells) {
     (access, cells)
 }
 
+/// Whether to name the key `b` now would mirror a run that names `a`: no `earlier` call tells the two apart, and nor does
+/// the choice of `all` claims.
+pub(super) fn is_mirror(cells: Cells, mut earlier: impl Iterator<Item = Cells>, all: &[(Access, Cells)]) -> bool {
+    let swap = |bits: u8| bits & !(A | B) | (bits & A) << 1 | (bits & B) >> 1;
+    let mirror = |cells: Cells| Cells { reads: swap(cells.reads), writes: swap(cells.writes), ..cells };
+    (cells.reads | cells.writes) & G == B
+        && earlier.all(|cells| mirror(cells) == cells)
+        && all.iter().all(|one| all.iter().any(|other| other.1 == mirror(one.1)))
+}
+
 /// What a call that holds `held` has left once it narrows to `name`, if it holds that. Its context stays.
 pub(super) fn narrowed(held: Cells, (access, cells): &(Access, Cells)) -> Option<(Access, Cells)> {
     let (mut access, mut cells) = (access.clone(), *cells);

@@ -76,7 +76,7 @@ impl<'a> Harness<'a> {
         let mut interrupted = self.take_actions(next);
         interrupted.sort_unstable();
         let cancelled = busy.into_iter().filter(|&call| self.oracle.turns[self.oracle.calls[call].turn].cancelled);
-        assert_eq!(interrupted, Vec::from_iter(cancelled), "a cancel reaches each busy call once");
+        assert!(interrupted.into_iter().eq(cancelled), "a cancel reaches each busy call once");
         self.oracle.check();
         self.check_updates(next);
         self.check_answers();

@@ -86,7 +86,8 @@ pub(super) fn moves(bound: &Bound, claims: &[(Access, Cells)], oracle: &Oracle, 
     }
     for (turn, state) in turns.iter().enumerate().filter(|(_, state)| !state.gone && !state.dropped) {
         if calls.len() < bound.calls && turn < bound.turns {
-            for (claims, stance) in claims.iter().enumerate().flat_map(|(n, claims)| stances(n, claims.1)) {
+            let is_new = |&n: &usize| !claims::is_mirror(claims[n].1, calls.iter().map(|call| call.cells), claims);
+            for (claims, stance) in (0..claims.len()).filter(is_new).flat_map(|n| stances(n, claims[n].1)) {
                 moves.extend(choices(approval).map(|asks| Move::Submit { turn, claims, asks, stance }));
             }
             moves.push(Move::Refuse(turn));
