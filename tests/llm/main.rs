@@ -13,6 +13,7 @@ mod freeform;
 mod hosts;
 mod live;
 mod pausing;
+mod prompts;
 mod recordings;
 mod requests;
 mod saved;
@@ -20,5 +21,6 @@ mod search;
 mod server;
 #[path = "../spans/mod.rs"]
 mod spans;
+mod steps;
 mod streams;
 mod support;

@@ -6,27 +6,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tool_runtime::Status::{Cancelled, Denied, Interrupted, Pending, Skipped};
 use tool_runtime::llm::{Agent, Conversation, Error, Format, ScriptedModel};
-use tool_runtime::{Call, Decision, Registry, Resolution, Session, Status, Tool};
+use tool_runtime::{Call, Resolution, Session, Status};
 
 use crate::support::*;
 
 const OK: Status = Status::Ok;
-
-/// Each `put` is deferred, and `locate` is external.
-fn deferring() -> Session {
-    let tools = registry()
-        .iter()
-        .map(|tool| {
-            tool.clone().approval({
-                let asks = tool.name() == "put";
-                move |_| asks
-            })
-        })
-        .collect::<Vec<_>>();
-    let locate = Tool::external("locate", "Ask.", json!({})).unwrap().fixed_access(tool_runtime::Access::independent());
-    let registry = Registry::builder().tools(tools).tool(locate).build().unwrap();
-    Session::builder(&registry).state(Log::default()).approver(|_| async { Decision::defer() }).build().unwrap()
-}
 
 fn calls() -> [Call; 3] {
     [keyed("1", "get", "a"), keyed("2", "put", "a"), keyed("3", "get", "a")]

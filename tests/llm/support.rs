@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use tool_runtime::llm::{Conversation, Delta, Error, Format, Request, Response};
-use tool_runtime::{Call, Output, Registry, Session, Status, Tool, tool};
+use tool_runtime::llm::{Conversation, Delta, Error, Format, Model, Request, Response, ScriptedModel, Usage};
+use tool_runtime::{Call, Decision, Output, Registry, Session, Status, Tool, tool};
 
 pub const FORMATS: [Format; 4] = [Format::OpenAiChat, Format::OpenAiResponses, Format::Anthropic, Format::Gemini];
 
@@ -53,12 +53,39 @@ pub fn session() -> Session {
     Session::builder(&registry()).state(Log::default()).grace_period(Duration::from_millis(50)).build().unwrap()
 }
 
+/// Each `put` is deferred, and `locate` is external.
+pub fn deferring() -> Session {
+    let tools = registry()
+        .iter()
+        .map(|tool| {
+            tool.clone().approval({
+                let asks = tool.name() == "put";
+                move |_| asks
+            })
+        })
+        .collect::<Vec<_>>();
+    let locate = Tool::external("locate", "Ask.", json!({})).unwrap().fixed_access(tool_runtime::Access::independent());
+    let registry = Registry::builder().tools(tools).tool(locate).build().unwrap();
+    Session::builder(&registry).state(Log::default()).approver(|_| async { Decision::defer() }).build().unwrap()
+}
+
 pub fn log(session: &Session) -> Vec<String> {
     session.state::<Log>().unwrap().lines.lock().unwrap().clone()
 }
 
 pub fn keyed(id: &str, name: &str, key: &str) -> Call {
     Call::new(id, name, json!({ "key": key }).to_string())
+}
+
+/// A line of a script that costs `input` tokens, and two of output.
+pub fn costing(input: u64, text: &str, calls: impl IntoIterator<Item = Call>) -> Result<Response, Error> {
+    Ok(Response::new(text, calls).with_usage(Usage::new(input, 2)))
+}
+
+/// The text of each message, followed by the results of its calls.
+pub fn texts(conversation: &Conversation) -> Vec<String> {
+    let messages = conversation.messages().iter();
+    messages.map(|message| message.outcomes().iter().fold(message.text(), |all, one| all + one.text())).collect()
 }
 
 pub fn prompted() -> Conversation {
@@ -192,5 +219,23 @@ pub async fn assert_agrees(response: &Response, expected: &Value, case: &impl st
         let arguments = (outcome.status() == Status::Ok).then(|| outcome.text().parse::<Value>().unwrap());
         assert_eq!(json!([outcome.name(), arguments]), json!([call["name"], call["arguments"]]), "{case:?}");
         assert!(!outcome.id().is_empty() && (call["id"].is_null() || call["id"] == outcome.id()), "{case:?}");
+    }
+}
+
+/// Requests that providers accepted, each with its format and the feature that it shows.
+pub fn accepted_requests() -> Vec<(String, String, Value)> {
+    let file = std::fs::File::open(crate::data::path("corpus/requests.jsonl.gz")).unwrap();
+    let lines = serde_json::Deserializer::from_reader(flate2::read::GzDecoder::new(file)).into_iter::<Value>();
+    let text = |line: &Value, key: &str| line[key].as_str().unwrap().to_owned();
+    lines.map(Result::unwrap).map(|line| (text(&line, "format"), text(&line, "feature"), line)).collect()
+}
+
+/// Follows a script, and sends some pieces before each response.
+pub struct Streaming(pub Vec<Delta>, pub ScriptedModel);
+
+impl Model for Streaming {
+    async fn respond(&self, request: Request<'_>, on_delta: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
+        self.0.iter().cloned().for_each(&mut *on_delta);
+        self.1.respond(request, on_delta).await
     }
 }
