@@ -4,6 +4,7 @@ mod accepted;
 mod agent;
 mod cases;
 mod client;
+mod clouds;
 mod corpus;
 mod damage;
 #[path = "../data/mod.rs"]
@@ -24,3 +25,4 @@ mod spans;
 mod steps;
 mod streams;
 mod support;
+mod typed;
