@@ -9,12 +9,14 @@ mod corpus;
 mod damage;
 #[path = "../data/mod.rs"]
 mod data;
+mod events;
 mod evidence;
 mod freeform;
 mod hosts;
 mod live;
 mod pausing;
 mod prompts;
+mod readers;
 mod recordings;
 mod requests;
 mod saved;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tool_runtime::llm::{Client, Format, Model, Request};
+use tool_runtime::llm::{Client, Delta, Format, Model, Request};
 
 use crate::data;
 use crate::server::{Canned, Server};
@@ -62,6 +62,35 @@ fn none_gives_other_calls_when_it_is_cut_short() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs the public test data"]
+fn previews_begin_the_arguments_of_their_calls_and_each_format_shows_reasoning() {
+    let (mut reasoned, mut previewed) = (std::collections::BTreeSet::new(), 0);
+    for (format, case) in cases() {
+        let (conversation, registry, mut deltas) = (prompted(), registry(), Vec::new());
+        let mut request = Request::new(&conversation, &registry);
+        request.previews = true;
+        let (bytes, mut decoder) = (response_bytes(&case, "").unwrap(), format.decoder(&request));
+        let pushed = bytes.chunks(50).try_for_each(|chunk| decoder.push(chunk, |delta| deltas.push(delta)));
+        let Ok(response) = pushed.and_then(|()| decoder.finish(|delta| deltas.push(delta))) else { continue };
+        assert_eq!(response, decode_chunks(format, [&*bytes]).unwrap(), "{case:?}");
+        let mut shown = vec![String::new(); response.calls().len()];
+        for delta in deltas {
+            match delta {
+                Delta::Reasoning(_) => _ = reasoned.insert(format.to_string()),
+                Delta::Arguments { index, text, .. } => shown[index] += &text,
+                _ => {}
+            }
+        }
+        previewed += shown.iter().filter(|shown| !shown.is_empty()).count();
+        assert!(
+            response.calls().iter().zip(&shown).all(|(call, shown)| call.arguments().starts_with(shown)),
+            "{case:?}"
+        );
+    }
+    assert!(reasoned.len() == 4 && previewed >= 5, "{reasoned:?}, {previewed}");
 }
 
 /// Notes where `ours` lacks something of `theirs`, beyond the liberties that the recording clients took.

@@ -14,6 +14,7 @@ pages! {
     architecture "../../ARCHITECTURE.md"
     arguments "../../docs/arguments.md"
     durability "../../docs/durability.md"
+    events "../../docs/events.md"
     llm_loop "../../docs/llm-loop.md"
     mcp "../../docs/mcp.md"
     observability "../../docs/observability.md"
