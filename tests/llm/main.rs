@@ -17,6 +17,7 @@ mod live;
 mod pausing;
 mod prompts;
 mod readers;
+mod recipes;
 mod recordings;
 mod requests;
 mod saved;
