@@ -1,3 +1,3 @@
 import tseslint from "typescript-eslint";
 
-export default [{ ignores: [".venv"] }, ...tseslint.configs.strict];
+export default [{ ignores: ["**/.venv"] }, ...tseslint.configs.strict];
