@@ -1,7 +1,10 @@
 //! What starting early gains, and whether long streams and conversations cost more than their bytes.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use serde_json::json;
-use tool_runtime::llm::{Conversation, Format, Request, Response};
+use tool_runtime::llm::{Agent, Conversation, Delta, Error, Format, Model, Request, Response};
 
 use crate::measure::{Rounds, brief, heading, one_thread, row, time};
 use crate::turns::{SEEDS, call, session, sleep, timed};
@@ -58,7 +61,7 @@ pub fn run() {
     let rounds = Rounds::run(3, 2, |n| time(|| bytes[n] = converse([100, 1000][n])));
     let per_byte = rounds.ratio(1, 0) * bytes[0] as f64 / bytes[1] as f64;
     row(
-        &format!("The requests of 1,000 steps ({} MB in all)", bytes[1] / 1_000_000),
+        &format!("1,000 steps of an agent, with their events and requests ({} MB in all)", bytes[1] / 1_000_000),
         [brief(rounds.seconds(1)), format!("{per_byte:.2}×")],
     );
 }
@@ -96,14 +99,28 @@ fn fragments(format: Format, size: usize) -> Vec<String> {
 
 /// Returns the bytes of all the requests.
 fn converse(steps: usize) -> usize {
-    let (mut conversation, registry) = (Conversation::new(), session().registry().clone());
-    conversation.push_user("Go.");
-    let step = |_| {
-        conversation
-            .push_response(&Response::new("Next.", [tool_runtime::Call::new("", "work", r#"{"path":"src/main.rs"}"#)]));
-        let request = Request::new(&conversation, &registry);
+    let model = Arc::new(Encoding::default());
+    let mut agent = Agent::new(model.clone(), session());
+    let mut events = agent.events();
+    agent.push("Go.");
+    one_thread().block_on(async {
+        for _ in 0..steps {
+            assert!(agent.step().await.unwrap().is_none() && events.drain().count() > 0);
+        }
+    });
+    model.bytes.load(Relaxed)
+}
+
+/// Writes each request as a client would, and answers with a call.
+#[derive(Default)]
+struct Encoding {
+    bytes: AtomicUsize,
+}
+
+impl Model for Encoding {
+    async fn respond(&self, request: Request<'_>, _: &mut (dyn FnMut(Delta) + Send)) -> Result<Response, Error> {
         drop(Format::OpenAiChat.decoder(&request));
-        Format::OpenAiChat.body("model", &request).unwrap().to_string().len()
-    };
-    (0..steps).map(step).sum()
+        self.bytes.fetch_add(Format::OpenAiChat.body_bytes("model", &request)?.len(), Relaxed);
+        Ok(Response::new("Next.", [call(&Job { write: true, node: vec!["fs".into()], ms: 0, children: Vec::new() })]))
+    }
 }
