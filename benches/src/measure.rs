@@ -51,7 +51,7 @@ pub fn one_thread() -> Runtime {
 }
 
 pub fn threads(count: usize) -> Runtime {
-    Builder::new_multi_thread().worker_threads(count).enable_time().build().unwrap()
+    Builder::new_multi_thread().worker_threads(count).enable_all().build().unwrap()
 }
 
 pub fn heading(columns: &[&str]) {

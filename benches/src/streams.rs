@@ -78,7 +78,7 @@ fn fragments(format: Format, size: usize) -> Vec<String> {
         ),
         _ => (
             json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "tool_use", "id": "a", "name": "work", "input": {} } }),
-            json!({ "type": "message_stop" }),
+            json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" } }),
         ),
     };
     let fragment = |text: &str| match format {
@@ -94,7 +94,8 @@ fn fragments(format: Format, size: usize) -> Vec<String> {
     };
     let arguments = json!({ "text": "x".repeat(size) }).to_string();
     let fragments = arguments.as_bytes().chunks(20).map(|chunk| fragment(str::from_utf8(chunk).unwrap()));
-    [start].into_iter().chain(fragments).chain([end]).map(|event| format!("data: {event}\n\n")).collect()
+    let stop = (format == Format::Anthropic).then(|| json!({ "type": "message_stop" }));
+    [start].into_iter().chain(fragments).chain([end]).chain(stop).map(|event| format!("data: {event}\n\n")).collect()
 }
 
 /// Returns the bytes of all the requests.
