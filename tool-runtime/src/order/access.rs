@@ -71,6 +71,16 @@ impl Access {
         })
     }
 
+    /// The claims that are on everything, or in a group that `has` accepts, if there are any.
+    pub(crate) fn within(&self, has: impl Fn(&str) -> bool) -> Option<Self> {
+        let kept = || self.claims().iter().filter(|claim| claim.node.is_empty() || claim.group().is_some_and(&has));
+        match kept().count() {
+            0 => None,
+            all if all == self.claims().len() => Some(self.clone()),
+            _ => Some(kept().cloned().collect()),
+        }
+    }
+
     /// Places absolute paths in their groups. The order takes resolved claims only.
     #[inline]
     pub(crate) fn resolve(&mut self, roots: &[Root]) {

@@ -12,6 +12,10 @@ pub(crate) enum Action<C, U> {
     Withdraw(C, Reason),
     /// Tell the approver or the tool that has the call to stop. The call still ends as usual.
     Interrupt(Ticket),
+    /// Ask the domain for the call's claims, unless the call is gone. They are to be given up when it leaves.
+    Ask(Ticket),
+    /// Give those claims up now, since the call has no place.
+    GiveWay(Ticket),
     /// Change the context.
     Apply(U),
     /// Change the context for the update's own turn, whose message may yet break off.

@@ -137,6 +137,20 @@ impl<C: Claims, U> Machine<C, U> {
         }
     }
 
+    /// The domain has given a call that is asking its claims.
+    pub(crate) fn grant(&mut self, ticket: Ticket) {
+        let Call { data, phase, position, .. } = &mut self.calls[ticket];
+        let placed = if phase.has_place() { Ok(()) } else { self.places.take(ticket, data.admitted()) };
+        *phase = placed.map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool));
+        self.actions.push_back(placed.map_or(Action::GiveWay(ticket), |()| Action::Start(ticket, position.turn)));
+    }
+
+    /// The domain has turned away a call that is asking. It is busy from now on, and is to be [ended](Self::end) at once.
+    pub(crate) fn turn_away(&mut self, ticket: Ticket) {
+        let phase = &mut self.calls[ticket].phase;
+        *phase = Phase::Busy(if phase.has_place() { Step::Tool } else { Step::Approval });
+    }
+
     /// A call whose tool is running keeps just `access`, which its claims cover.
     pub(crate) fn narrow(&mut self, ticket: Ticket, access: Access) {
         let (call, after) = (&mut self.calls[ticket], Some(ticket.number()));

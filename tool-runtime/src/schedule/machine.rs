@@ -44,12 +44,14 @@ pub(crate) struct Settings {
     pub(crate) forwards_updates: bool,
 }
 
-/// What the machine reads of the data that is kept with a call. Neither answer ever changes.
+/// What the machine reads of the data that is kept with a call. No answer ever changes.
 pub(crate) trait Claims {
     /// Limits, faults and streaming go by these.
     fn admitted(&self) -> &Access;
     /// The claims with which the call takes its place in the order instead, if any. It never narrows those.
     fn stand_in(&self) -> Option<&Access>;
+    /// Whether its tool needs the leave of a domain.
+    fn is_shared(&self) -> bool;
 
     #[inline(always)]
     fn ordering(&self) -> &Access {
@@ -194,6 +196,10 @@ impl<C: Claims, U> Machine<C, U> {
     /// Whether the call's tool may be having its effect.
     pub(crate) fn is_running(&self, ticket: Ticket) -> bool {
         self.phase(ticket) == Some(Phase::Busy(Step::Tool))
+    }
+
+    pub(crate) fn is_asking(&self, ticket: Ticket) -> bool {
+        matches!(self.phase(ticket), Some(Phase::Asking { .. }))
     }
 
     /// The numbers of the latest `limit` calls that a new one would wait for, in call order.

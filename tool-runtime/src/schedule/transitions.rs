@@ -36,6 +36,9 @@ impl<C: Claims, U> Machine<C, U> {
             Phase::Held
         } else if *needs_approval {
             Phase::Due(Step::Approval)
+        } else if data.is_shared() {
+            self.actions.push_back(Action::Ask(ticket));
+            Phase::Asking { has_place: false }
         } else {
             self.places.take(ticket, data.admitted()).map_or_else(Phase::Limited, |()| Phase::Due(Step::Tool))
         };
@@ -177,8 +180,12 @@ impl<C: Claims, U> Machine<C, U> {
     pub(super) fn fill_places(&mut self, after: Option<u64>) {
         while let Some(next) = self.places.next() {
             let call = &mut self.calls[next];
-            (call.phase, call.after) = (Phase::Due(Step::Tool), after);
-            self.actions.push_back(Action::Start(next, call.position.turn));
+            let (phase, action) = match call.data.is_shared() {
+                true => (Phase::Asking { has_place: true }, Action::Ask(next)),
+                false => (Phase::Due(Step::Tool), Action::Start(next, call.position.turn)),
+            };
+            (call.phase, call.after) = (phase, after);
+            self.actions.push_back(action);
         }
     }
 

@@ -8,7 +8,7 @@ use crate::order::{Access, Claim};
 /// The keys `a` and `b` of the group `g`, all of that group, and the group `h`.
 const A: u8 = 1;
 const B: u8 = 2;
-const G: u8 = A | B | 4;
+pub(super) const G: u8 = A | B | 4;
 const H: u8 = 8;
 
 pub(super) fn context() -> TypeId {

@@ -21,6 +21,10 @@ impl Claims for Data {
     fn stand_in(&self) -> Option<&Access> {
         self.2.as_ref()
     }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
@@ -256,6 +260,7 @@ impl<'a> Harness<'a> {
                     assert!(self.machine.begin(self.tickets[call].unwrap()).is_none(), "a withdrawn call never begins");
                 }
                 Action::Interrupt(ticket) => interrupted.push(self.machine.data(ticket).0),
+                Action::Ask(_) | Action::GiveWay(_) => unreachable!("there is no domain"),
                 Action::Forget(turn) => {
                     let turn = self.turns.iter().position(|&id| id == turn).unwrap();
                     assert!(

@@ -1,6 +1,7 @@
 //! Tries every interleaving of small turns, and random ones of large turns, against an oracle.
 
 mod claims;
+mod domain;
 mod harness;
 mod moves;
 mod oracle;

@@ -26,7 +26,7 @@ impl Cells {
         self.writes == 0 && self.reads != 0
     }
 
-    fn conflicts(self, other: Self) -> bool {
+    pub(super) fn conflicts(self, other: Self) -> bool {
         let writes_into = |a: Self, b: Self| a.is_exclusive() || a.writes & (b.reads | b.writes) != 0;
         writes_into(self, other) || writes_into(other, self)
     }

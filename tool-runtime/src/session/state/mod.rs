@@ -71,6 +71,11 @@ impl Claims for Kept {
     fn stand_in(&self) -> Option<&Access> {
         self.stand_in.as_deref()
     }
+
+    #[inline(always)]
+    fn is_shared(&self) -> bool {
+        false
+    }
 }
 
 /// A call that is to take its step now.
@@ -241,6 +246,7 @@ impl State {
     fn carry_out_other(&mut self, session: &Session, action: Action<Kept, Update>) {
         match action {
             Action::Start(..) => unreachable!("the caller has taken it"),
+            Action::Ask(_) | Action::GiveWay(_) => unreachable!("no call is shared"),
             Action::Withdraw(kept, reason) => self.withdraw(kept, reason),
             Action::Interrupt(ticket) => self.effects.push(Effect::Interrupt(self.machine.data(ticket).call.clone())),
             Action::Apply(update) if session.as_child().is_some_and(|parent| parent.is_read_only) => {
