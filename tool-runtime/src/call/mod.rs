@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod key;
+mod mark;
 mod outcome;
 mod output;
 mod request;
@@ -10,9 +11,8 @@ mod saved;
 mod standing;
 
 pub use checkpoint::Checkpoint;
-pub(crate) use key::TurnKey;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-pub(crate) use key::random;
+pub(crate) use key::{TurnKey, random};
+pub(crate) use mark::{Basis, Mark};
 pub(crate) use outcome::{Answer, cancelled, denied, interrupted, pending};
 pub use outcome::{Outcome, Status};
 pub(crate) use output::error_text;

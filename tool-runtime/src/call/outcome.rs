@@ -1,10 +1,12 @@
 //! How a call ended.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use super::mark::Mark;
 use super::output::{Image, Output};
 use super::request::Call;
 use crate::arguments::Repair;
@@ -36,6 +38,8 @@ pub enum Status {
     Skipped,
     /// It has not ended: it was [deferred](crate::Decision::defer), or must wait for a call that was.
     Pending,
+    /// It never ran, because it would [overwrite](crate::SessionBuilder::refuse_stale_writes) what the model has not seen.
+    Stale,
 }
 
 impl Status {
@@ -63,6 +67,7 @@ impl fmt::Display for Status {
             Self::Cancelled => "cancelled",
             Self::Skipped => "skipped",
             Self::Pending => "pending",
+            Self::Stale => "stale",
         })
     }
 }
@@ -102,12 +107,21 @@ pub struct Outcome {
     pub(crate) status: Status,
     pub(crate) output: Output,
     pub(crate) repairs: Vec<Repair>,
+    /// Present if it has run in a domain, for a session that refuses stale writes.
+    pub(crate) mark: Option<Arc<Mark>>,
 }
 
 impl Outcome {
     #[inline(always)]
     pub(crate) fn new(call: &Call, status: Status, output: impl Into<Output>) -> Self {
-        Self { id: call.id.clone(), name: call.name.clone(), status, output: output.into(), repairs: Vec::new() }
+        Self {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            status,
+            output: output.into(),
+            repairs: Vec::new(),
+            mark: None,
+        }
     }
 
     /// Ends the call if it is pending, since its turn will not go on.

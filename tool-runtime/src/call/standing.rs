@@ -1,5 +1,6 @@
 //! What a checkpoint knows of one call.
 
+use super::mark::Basis;
 use super::outcome::{Answer, Outcome, Status, denied, pending};
 use super::request::Call;
 use super::resolution::Resolved;
@@ -23,6 +24,8 @@ pub(crate) struct Standing {
     pub(crate) attempt: Option<Attempt>,
     /// Present with an `attempt`, and in each stage but `Waiting`. A call that was refused has none.
     pub(crate) footprint: Option<Footprint>,
+    /// Present once a writer has been admitted by a session that refuses stale writes.
+    pub(crate) basis: Option<Basis>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -17,8 +17,8 @@ use crate::arguments::is_deeper;
 use crate::call::{Call, Checkpoint, Image, SavedOutcome, Status};
 use crate::terminal::plain;
 
-/// Version 2 adds a message's `provider`, `wire`, `attachments`, `model_ids` and `checkpoint`, and the status `pending`. A
-/// conversation with none of those is written as version 1.
+/// Version 2 adds a message's `provider`, `wire`, `attachments`, `model_ids` and `checkpoint`, an outcome's `mark`, and the
+/// statuses `pending` and `stale`. A conversation with none of those is written as version 1.
 const VERSION: u64 = 2;
 
 /// How deep a part's wire JSON may nest. A provider's is parsed in pieces, so it can pass serde_json's 128.
@@ -150,8 +150,8 @@ impl<'de> Deserialize<'de> for Conversation {
 }
 
 fn needs_2(Message { origin, attachments, outcomes, checkpoint, model_ids, .. }: &Message) -> bool {
-    let has_paused = checkpoint.is_some() || outcomes.iter().any(|outcome| outcome.status == Status::Pending);
-    has_paused
+    outcomes.iter().any(|outcome| outcome.mark.is_some() || matches!(outcome.status, Status::Pending | Status::Stale))
+        || checkpoint.is_some()
         || origin.provider.is_some()
         || !origin.wire.is_empty()
         || !model_ids.is_empty()

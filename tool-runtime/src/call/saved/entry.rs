@@ -1,13 +1,14 @@
 //! The stored form of how far one call has come.
 //!
-//! A member whose loss would let a call run is never optional, so that damage is an error.
+//! A member whose loss would let a call run is never optional, so that damage is an error. The one
+//! exception is a `basis`, which most sessions know nothing of.
 
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{SavedImage, SavedOutcome, load_output, save_images};
 use crate::arguments::{Repair, RepairKind};
 use crate::call::outcome::pending;
-use crate::call::{Attempt, Call, Entry, Footprint, Outcome, Output, Resolved, Stage, Standing, Status};
+use crate::call::{Attempt, Basis, Call, Entry, Footprint, Outcome, Output, Resolved, Stage, Standing, Status};
 use crate::order::Recorded;
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +30,8 @@ enum SavedState {
         #[serde(deserialize_with = "Option::deserialize")]
         amended: Option<SavedAmendment>,
         edited: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        basis: Option<Basis>,
     },
     Ended(SavedOutcome),
 }
@@ -95,7 +98,7 @@ enum SavedRepairKind {
 
 impl From<Entry> for SavedEntry {
     fn from(Entry { standing, outcome }: Entry) -> Self {
-        let Standing { stage, amended, is_edited: edited, attempt, footprint } = standing;
+        let Standing { stage, amended, is_edited: edited, attempt, footprint, basis } = standing;
         let stage = match stage {
             Stage::Waiting => SavedStage::Waiting,
             Stage::Awaiting => SavedStage::Awaiting,
@@ -116,7 +119,7 @@ impl From<Entry> for SavedEntry {
         let repair = |repair: &Repair| SavedRepair { kind: repair.kind(), path: repair.path().to_owned() };
         Self {
             state: match outcome.status {
-                Status::Pending => SavedState::Pending { stage, attempt, amended, edited },
+                Status::Pending => SavedState::Pending { stage, attempt, amended, edited, basis },
                 _ => SavedState::Ended((&outcome).into()),
             },
             footprint: footprint.map(|Footprint { claims, held, is_read_only: read_only, in_doubt }| SavedFootprint {
@@ -137,8 +140,8 @@ impl SavedEntry {
             Footprint { claims, held, is_read_only, in_doubt }
         });
         let repairs = self.repairs.into_iter().map(|repair| Repair::new(repair.kind, repair.path)).collect();
-        let (stage, attempt, amended, is_edited) = match self.state {
-            SavedState::Pending { stage, attempt, amended, edited } => (stage, attempt, amended, edited),
+        let (stage, attempt, amended, is_edited, basis) = match self.state {
+            SavedState::Pending { stage, attempt, amended, edited, basis } => (stage, attempt, amended, edited, basis),
             SavedState::Ended(outcome) => {
                 let outcome = Outcome { repairs, ..outcome.load()? };
                 if outcome.status == Status::Pending || !outcome.status.never_ran() && footprint.is_none() {
@@ -169,6 +172,6 @@ impl SavedEntry {
         let amended = amended.map(|SavedAmendment { name, arguments }| Call::new("", name, arguments));
         let (status, output) = pending(false, false);
         let outcome = Outcome { repairs, ..Outcome::new(&Call::new("", "", ""), status, output) };
-        Ok(Entry { standing: Standing { stage, amended, is_edited, attempt, footprint }, outcome })
+        Ok(Entry { standing: Standing { stage, amended, is_edited, attempt, footprint, basis }, outcome })
     }
 }

@@ -3,7 +3,7 @@
 use data_encoding::{BASE64, DecodeError};
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Call, Outcome, Output, Status};
+use crate::call::{Call, Mark, Outcome, Output, Status};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -14,6 +14,8 @@ pub(crate) struct SavedOutcome {
     text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     images: Vec<SavedImage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mark: Option<Mark>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,19 +39,27 @@ enum SavedStatus {
     Cancelled,
     Skipped,
     Pending,
+    Stale,
 }
 
 impl From<&Outcome> for SavedOutcome {
     fn from(outcome: &Outcome) -> Self {
         let (name, text) = (outcome.name().to_owned(), outcome.text().to_owned());
-        Self { name, status: outcome.status, text, images: save_images(&outcome.output) }
+        Self {
+            name,
+            status: outcome.status,
+            text,
+            images: save_images(&outcome.output),
+            mark: outcome.mark.as_deref().cloned(),
+        }
     }
 }
 
 impl SavedOutcome {
     /// The outcome has no id, and no repairs.
     pub(crate) fn load(self) -> Result<Outcome, DecodeError> {
-        Ok(Outcome::new(&Call::new("", self.name, ""), self.status, load_output(self.text, self.images)?))
+        let outcome = Outcome::new(&Call::new("", self.name, ""), self.status, load_output(self.text, self.images)?);
+        Ok(Outcome { mark: self.mark.map(Into::into), ..outcome })
     }
 }
 
