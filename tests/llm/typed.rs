@@ -93,7 +93,7 @@ async fn where_a_provider_cannot_hold_the_schema_it_follows_the_system_prompt() 
     for body in recursive.iter().chain(&asked) {
         let text = body.to_string();
         assert!(
-            structured(body).is_none() && text.contains(r"Be brief.\n\nOnce") && text.contains("maximum"),
+            structured(body).is_none() && text.contains(r"Be brief.\n\nYour final reply") && text.contains("maximum"),
             "{text}"
         );
     }

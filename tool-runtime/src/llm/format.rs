@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::wire::{self, Codec, History, Room};
-use super::{Conversation, Decoder, Error, Quirk, Request, ToolChoice, dialect};
+use super::{Conversation, Decoder, Error, Quirk, Request, ToolChoice};
 use crate::alias::alias;
 use crate::json::Json;
 use crate::registry::Registry;
@@ -139,8 +139,7 @@ impl Format {
         let mut native = native.and_then(|reply| (self.codec().reply)(model, &request, &reply.schema));
         let system = request.reply.filter(|_| native.is_none()).map(|reply| {
             let own = request.system.map(|own| format!("{own}\n\n")).unwrap_or_default();
-            let schema = dialect::openai(&reply.schema, false).0.to_text();
-            format!("{own}Once you need no more tools, reply with nothing but JSON that fits this schema:\n{schema}")
+            own + &reply.instruction()
         });
         let request = Request { system: system.as_deref().or(request.system), ..request };
         let mut history = History::new(self, &request);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::Error;
+use super::{Error, dialect};
 use crate::arguments::{self, Declared, Rules, Schema, generator, tidy};
 use crate::json::Json;
 
@@ -55,6 +55,17 @@ impl ReplySchema {
     /// The JSON Schema, which is that of an object. A type that is none is its one member, `value`.
     pub fn schema(&self) -> &Value {
         self.schema.document()
+    }
+
+    /// For the system prompt. Unless the keys are named, a small model sends the schema back.
+    pub(super) fn instruction(&self) -> String {
+        let keys = self.schema()["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let keys = keys.map(|key| json!(key).to_string()).reduce(|all, key| format!("{all}, {key}"));
+        format!(
+            "Your final reply must be a JSON object{}, and nothing else. Its values are your answer, and must fit this schema:\n{}",
+            keys.map(|keys| format!(" with the keys {keys}")).unwrap_or_default(),
+            dialect::openai(&self.schema, false).0.to_text(),
+        )
     }
 
     /// Reads a reply as a call's arguments are read. The error is a list of problems, worded for the model.
