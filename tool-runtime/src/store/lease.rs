@@ -15,14 +15,14 @@ use tokio::sync::Notify;
 use crate::call::random;
 use crate::contain::lock;
 
-pub(super) const BEAT: Duration = Duration::from_secs(1);
-pub(super) const TRUST: Duration = Duration::from_secs(6);
+pub(crate) const BEAT: Duration = Duration::from_secs(1);
+pub(crate) const TRUST: Duration = Duration::from_secs(6);
 pub(super) const TERM: Duration = Duration::from_secs(10);
 
 /// Whoever renews it also ends it on time, and stops once nobody else has it. One that has ended stays so.
-pub(super) struct Lease {
+pub(crate) struct Lease {
     /// The name of the holder.
-    pub(super) id: i64,
+    pub(crate) id: i64,
     /// Absent once it has ended. This is the system's clock, since that of tokio can be paused.
     until: Mutex<Option<Instant>>,
     ended: Notify,
@@ -40,7 +40,7 @@ impl Lease {
         lock(&self.until).filter(|&until| Instant::now() < until)
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.until().is_some()
     }
 
@@ -50,13 +50,13 @@ impl Lease {
         *until = until.filter(|&until| Instant::now() < until).map(|_| asked + TRUST);
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         *lock(&self.until) = None;
         self.ended.notify_waiters();
     }
 
     /// Each poll looks at the clock, so a process that was frozen does nothing more before it notices.
-    pub(super) async fn lost(self: Arc<Self>) {
+    pub(crate) async fn lost(self: Arc<Self>) {
         let mut ended = pin!(self.ended.notified());
         poll_fn(|cx| if self.is_live() { ended.as_mut().poll(cx) } else { Poll::Ready(()) }).await;
     }

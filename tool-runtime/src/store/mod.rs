@@ -35,10 +35,10 @@ mod contents;
 mod error;
 mod journal;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod lease;
+pub(crate) mod lease;
 mod memory;
 #[cfg(feature = "postgres")]
-mod postgres;
+pub(crate) mod postgres;
 mod record;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod seats;

@@ -1,18 +1,20 @@
 //! One connection to PostgreSQL, which is made when it is needed and never waited for without a limit.
 //!
 //! Each statement is a transaction of its own, is not prepared, and leaves nothing in the server's session. So a
-//! client that is frozen holds no lock, and a pooler in transaction mode changes nothing.
+//! client that is frozen holds no lock, and a pooler in transaction mode changes nothing unless the connection listens.
 
 use std::error::Error;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Row};
+use tokio_postgres::{AsyncMessage, Client, Row};
 
 use super::server::Server;
 use crate::call::error_text;
@@ -20,7 +22,7 @@ use crate::call::error_text;
 /// How long the server may be silent.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(super) struct Statement {
+pub(crate) struct Statement {
     sql: &'static str,
     parameters: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
     /// For its first answer, counting the time in a queue.
@@ -28,7 +30,7 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    pub(super) fn new(sql: &'static str) -> Self {
+    pub(crate) fn new(sql: &'static str) -> Self {
         // The caller's runtime may have its clock paused.
         Self { sql, parameters: Vec::new(), deadline: (std::time::Instant::now() + PATIENCE).into() }
     }
@@ -39,23 +41,25 @@ impl Statement {
     }
 
     /// As bytes, since the type `text` takes no NUL.
-    pub(super) fn key(self, key: &str) -> Self {
+    pub(crate) fn key(self, key: &str) -> Self {
         self.with(key.as_bytes().to_vec(), Type::BYTEA)
     }
 
     /// Each megabyte has one more second to get there.
-    pub(super) fn text(mut self, text: &str) -> Self {
+    pub(crate) fn text(mut self, text: &str) -> Self {
         self.deadline += Duration::from_micros(text.len() as u64);
         self.with(text.to_owned(), Type::TEXT)
     }
 
-    pub(super) fn number(self, number: impl Into<Option<i64>>) -> Self {
+    pub(crate) fn number(self, number: impl Into<Option<i64>>) -> Self {
         self.with(number.into(), Type::INT8)
     }
 }
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     server: Arc<Server>,
+    /// The statements with which it begins, and whom it tells of each notification and of its end.
+    listener: Option<(String, Arc<Notify>)>,
     /// Absent after a statement whose end was not seen.
     open: Option<Open>,
 }
@@ -72,21 +76,48 @@ impl Drop for Open {
 }
 
 impl Connection {
-    pub(super) fn new(server: Arc<Server>) -> Self {
-        Self { server, open: None }
+    pub(crate) fn new(server: Arc<Server>) -> Self {
+        Self { server, listener: None, open: None }
     }
 
-    pub(super) async fn run(&mut self, Statement { sql, parameters, deadline }: Statement) -> Result<Vec<Row>, String> {
+    /// A connection that tells `heard` of each notification, and when it may have missed one.
+    pub(crate) fn listening(server: Arc<Server>, setup: String, heard: Arc<Notify>) -> Self {
+        Self { server, listener: Some((setup, heard)), open: None }
+    }
+
+    /// Runs `make` unless `exists` gives a row.
+    pub(crate) async fn make(&mut self, exists: &'static str, make: &'static str) -> Result<(), String> {
+        if self.run(Statement::new(exists)).await?.is_empty() {
+            self.run(Statement::new(make)).await?;
+        }
+        Ok(())
+    }
+
+    async fn connect(&self, deadline: Instant) -> Result<Open, String> {
+        let (client, mut connection) = within(deadline, self.server.config.connect(self.server.tls.clone())).await?;
+        let heard = self.listener.as_ref().map(|(_, heard)| heard.clone()).unwrap_or_default();
+        let task = tokio::spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
+                if let AsyncMessage::Notification(_) = message {
+                    heard.notify_one();
+                }
+            }
+            heard.notify_one();
+        });
+        let open = Open { client, task: task.abort_handle() };
+        if let Some((setup, _)) = &self.listener {
+            within(deadline, open.client.batch_execute(setup)).await?;
+        }
+        Ok(open)
+    }
+
+    pub(crate) async fn run(&mut self, Statement { sql, parameters, deadline }: Statement) -> Result<Vec<Row>, String> {
         if deadline <= Instant::now() {
             return Err(silence());
         }
         let open = match self.open.take().filter(|open| !open.client.is_closed()) {
             Some(open) => open,
-            None => {
-                let (client, connection) =
-                    within(deadline, self.server.config.connect(self.server.tls.clone())).await?;
-                Open { client, task: tokio::spawn(connection).abort_handle() }
-            }
+            None => self.connect(deadline).await?,
         };
         let parameters =
             Vec::from_iter(parameters.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())));

@@ -2,14 +2,13 @@
 
 mod connection;
 mod holder;
+mod link;
 mod server;
 mod sql;
 
-use std::sync::{Arc, Mutex, mpsc as blocking};
-use std::time::Duration;
+use std::sync::Arc;
 
-use tokio::runtime::{self, Handle};
-use tokio::sync::{Mutex as Queue, mpsc, oneshot};
+use tokio::sync::Mutex as Queue;
 use tokio_postgres::Row;
 use tokio_postgres::types::FromSqlOwned;
 
@@ -17,75 +16,28 @@ use super::error::Error;
 use super::lease::{BEAT, Lease};
 use super::seats::{Database, Opening, Seat};
 use crate::alias::hash;
-use crate::contain::lock;
-use connection::{Connection, Statement};
-use server::Server;
+pub(crate) use connection::{Connection, Statement};
+pub(crate) use link::{Leases, Link, stopped};
+pub(crate) use server::Server;
 
 /// How many connections the journals share for their writes.
 const WRITERS: usize = 3;
 
-/// How long the last drop of a store waits for its journals to be given up. Their lease would end in any case.
-const FAREWELL: Duration = Duration::from_secs(1);
-
-/// Its connections live on a thread of its own, so the lease outlasts a runtime that is blocked or gone.
 pub(super) struct Postgres {
-    runtime: Handle,
     /// A journal always uses the same one, so its statements stay in order.
     writers: [Lane; WRITERS],
     /// A long read holds up no write.
     reader: Lane,
-    leases: mpsc::UnboundedSender<holder::Request>,
-    /// Last, so that `leases` is closed by the time that it is dropped.
-    _thread: Thread,
+    link: Link,
 }
 
 type Lane = Arc<Queue<Connection>>;
 
-/// Its channel closes when the thread ends.
-struct Thread(Mutex<blocking::Receiver<()>>);
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        _ = lock(&self.0).recv_timeout(FAREWELL);
-    }
-}
-
 impl Postgres {
     pub(super) async fn new(url: String) -> Result<Self, Error> {
-        let ((reply, made), (alive, ended)) = (oneshot::channel(), blocking::channel());
-        let work = move || {
-            let _alive: blocking::Sender<()> = alive;
-            let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into);
-            let (runtime, server) = match runtime.and_then(|runtime| Ok((runtime, Arc::new(Server::new(&url)?)))) {
-                Ok(both) => both,
-                Err(error) => return drop(reply.send(Err(Error::Backend(error)))),
-            };
-            let lane = || Arc::new(Queue::new(Connection::new(server.clone())));
-            let (writers, (leases, requests)) = (std::array::from_fn(|_| lane()), mpsc::unbounded_channel());
-            _ = reply.send(Ok((runtime.handle().clone(), writers.clone(), lane(), leases)));
-            runtime.block_on(async {
-                holder::renew(Connection::new(server), requests).await;
-                // Releases that were just spawned get their places in the queues first.
-                tokio::task::yield_now().await;
-                for writer in &writers {
-                    drop(writer.lock().await);
-                }
-            });
-        };
-        std::thread::Builder::new().name("tool-runtime-postgres".to_owned()).spawn(work).map_err(Error::backend)?;
-        let (runtime, writers, reader, leases) = made.await.map_err(stopped)??;
-        let postgres = Self { runtime, writers, reader, leases, _thread: Thread(Mutex::new(ended)) };
-        postgres.prepare().await.map(|()| postgres)
-    }
-
-    async fn prepare(&self) -> Result<(), Error> {
-        if self.run(&self.reader, Statement::new(sql::HAS_TABLES)).await?.is_empty() {
-            self.run(&self.reader, Statement::new(sql::MAKE_TABLES)).await?;
-        }
-        match column(&self.run(&self.reader, Statement::new(sql::READ_VERSION)).await?)?[..] {
-            [sql::VERSION] => Ok(()),
-            ref other => Err(Error::Newer { version: other.first().map_or(0, |version| version.cast_unsigned()) }),
-        }
+        let link = Link::new(url).await?;
+        let lane = || Arc::new(Queue::new(Connection::new(link.server.clone())));
+        Ok(Self { writers: std::array::from_fn(|_| lane()), reader: lane(), link })
     }
 
     fn writer(&self, key: &str) -> &Lane {
@@ -95,7 +47,7 @@ impl Postgres {
     /// The statement runs to its end even if this is dropped.
     async fn run(&self, lane: &Lane, statement: Statement) -> Result<Vec<Row>, Error> {
         let lane = lane.clone();
-        self.runtime
+        self.link
             .spawn(async move { lane.lock().await.run(statement).await })
             .await
             .map_err(stopped)?
@@ -105,10 +57,6 @@ impl Postgres {
     async fn change(&self, opening: &Opening, statement: Statement) -> Result<bool, Error> {
         Ok(!self.run(self.writer(&opening.key), statement).await?.is_empty())
     }
-}
-
-fn stopped<E>(_: E) -> Error {
-    Error::backend("its thread has stopped")
 }
 
 fn of(sql: &'static str, opening: &Opening) -> Statement {
@@ -121,9 +69,7 @@ fn column<T: FromSqlOwned>(rows: &[Row]) -> Result<Vec<T>, Error> {
 
 impl Database for Postgres {
     async fn lease(&self) -> Result<Arc<Lease>, Error> {
-        let (reply, lease) = oneshot::channel();
-        self.leases.send(reply).map_err(stopped)?;
-        lease.await.map_err(stopped)?
+        self.link.leases.get().await
     }
 
     async fn seat(&self, key: &str) -> Result<Option<Seat>, Error> {
@@ -150,7 +96,7 @@ impl Database for Postgres {
 
     fn release(&self, opening: Arc<Opening>, lease: Arc<Lease>) {
         let lane = self.writer(&opening.key).clone();
-        self.runtime.spawn(async move {
+        self.link.spawn(async move {
             while lane.lock().await.run(of(sql::RELEASE, &opening)).await.is_err() && lease.is_live() {
                 tokio::time::sleep(BEAT).await;
             }

@@ -21,7 +21,7 @@ type Refusal = Box<dyn std::error::Error + Send + Sync>;
 /// The parameters that tokio-postgres does not read, or not in full.
 const TLS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
-pub(super) struct Server {
+pub(crate) struct Server {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
 }
