@@ -3,7 +3,8 @@
 use super::access::Access;
 use super::segment::{Division, Segment};
 
-/// How a call holds one node: it uses keys below it, paths below it, or all of it.
+/// How a call holds one node: it uses keys below it, paths below it, or all of it. Their order here is part of
+/// a [`Slot`](super::Slot).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mode {
     ReadKeys,
