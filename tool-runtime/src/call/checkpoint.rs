@@ -113,7 +113,7 @@ impl Checkpoint {
         }
         if let Some(arguments) = resolution.arguments {
             (standing.amended, standing.is_edited) = (Some(Call::new(&call.id, &call.name, arguments)), true);
-            outcome.repairs.clear();
+            outcome.repairs = Box::default();
         }
         standing.stage = Stage::Resolved(resolution.verdict);
         Ok(Entry::new(&self.calls[index], standing, outcome))

@@ -106,7 +106,7 @@ pub struct Outcome {
     pub(crate) name: SmolStr,
     pub(crate) status: Status,
     pub(crate) output: Output,
-    pub(crate) repairs: Vec<Repair>,
+    pub(crate) repairs: Box<[Repair]>,
     /// Present if it has run in a domain, for a session that refuses stale writes.
     pub(crate) mark: Option<Arc<Mark>>,
 }
@@ -119,7 +119,7 @@ impl Outcome {
             name: call.name.clone(),
             status,
             output: output.into(),
-            repairs: Vec::new(),
+            repairs: Box::default(),
             mark: None,
         }
     }
@@ -129,6 +129,10 @@ impl Outcome {
         if self.status == Status::Pending {
             (self.status, self.output) = if self.text().starts_with("Not run") { cancelled() } else { interrupted() };
         }
+    }
+
+    pub(crate) fn marked(&self) -> Option<(Status, &Mark)> {
+        Some((self.status, self.mark.as_deref()?))
     }
 
     /// The id of the call.

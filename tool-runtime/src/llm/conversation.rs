@@ -88,7 +88,7 @@ impl Conversation {
         for (slot, outcome) in slots.iter_mut().zip(outcomes) {
             // Repairs are not saved, and a conversation is the same before and after saving.
             let (id, output) = (std::mem::take(&mut slot.id), outcome.output.into_stored());
-            *slot = Outcome { id, output, repairs: Vec::new(), ..outcome };
+            *slot = Outcome { id, output, repairs: Box::default(), ..outcome };
             if !is_last {
                 slot.cancel();
             }

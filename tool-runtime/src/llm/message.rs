@@ -124,7 +124,7 @@ impl Message {
         if is_started && standing.stage != Stage::Awaiting {
             (outcome.status, outcome.output) = interrupted();
         }
-        self.outcomes[index] = Outcome { repairs: Vec::new(), ..outcome };
+        self.outcomes[index] = Outcome { repairs: Box::default(), ..outcome };
     }
 
     /// Ends the calls that are pending, as their resolutions say or else as cancelled. Returns whether there were any.

@@ -164,6 +164,11 @@ impl<C: Claims, U> Machine<C, U> {
         !self.turns.is_empty()
     }
 
+    /// The greatest [serial](TurnId::serial) so far.
+    pub(crate) fn turns_opened(&self) -> u64 {
+        self.opened
+    }
+
     /// Where the next call goes, if it is submitted to `turn` with this number.
     #[inline(always)]
     pub(crate) fn next_call(&self, turn: TurnId, number: u64) -> (Ticket, Position) {

@@ -68,7 +68,9 @@ impl Session {
         self.complete(tool, &mut verdict.access, tool.group.is_none(), writes_contexts);
 
         let refusal = match verdict.objections.is_empty() {
-            true => caller.and_then(|caller| self.forbids(tool, caller)).map(|why| wording::denied(&why)),
+            true => {
+                caller.and_then(|caller| self.forbids(tool, &verdict.access, caller)).map(|why| wording::denied(&why))
+            }
             false => Some(wording::invalid(call, &format!("- {}", verdict.objections.join("\n- ")))),
         };
         if let Some(refusal) = refusal {

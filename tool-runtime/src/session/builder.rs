@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Session;
+use super::arbiter::Arbiter;
 use super::handle::CallHandle;
 use super::hook::{Decision, Hook};
 use super::needs;
@@ -197,8 +198,25 @@ impl SessionBuilder {
         self
     }
 
-    /// Builds the session. It logs a warning for groups that differ in case alone, and for a root of a group that
-    /// no tool has.
+    pub(crate) fn arbiter(mut self, domain: Arc<dyn Arbiter>) -> Self {
+        self.settings.domain = Some(domain);
+        self
+    }
+
+    /// Has a call end as [`Status::Stale`](crate::Status::Stale), without running, if it writes to a resource of the
+    /// [domain](Self::domain) that another session has written at, above or below since the model last saw it. The model is
+    /// told to read it again, so give it a tool that can.
+    ///
+    /// What the model last saw is the session's latest successful call on that very resource, or failing that its latest
+    /// read that covers it, among those that were handed over before the write's turn first opened. What was never seen may
+    /// be written. Outcomes keep what they saw when they are saved: see [`Session::recall`].
+    pub fn refuse_stale_writes(mut self, refuse: bool) -> Self {
+        self.settings.refuses_stale_writes = refuse;
+        self
+    }
+
+    /// Builds the session. It logs a warning for groups that differ in case alone, and for a group of a root or of the
+    /// domain that no tool has.
     ///
     /// # Errors
     ///
@@ -231,7 +249,7 @@ impl SessionBuilder {
             replace(tool)
         });
         self.registry = Registry::builder().tools(tools).build()?;
-        self.settings.timeout = None;
+        (self.settings.timeout, self.settings.domain, self.settings.refuses_stale_writes) = (None, None, false);
         self.settings.limits.groups.clear();
         if self.execution == Execution::Sequential {
             self.execution = Execution::Scheduled;

@@ -8,6 +8,7 @@ use tokio::runtime::{Handle, Id};
 
 use super::Session;
 use super::admit::Job;
+use super::arbiter::{News, Release};
 use super::contexts::Update;
 use super::handle::CallHandle;
 use super::hold::Hold;
@@ -30,7 +31,15 @@ pub(super) enum Effect {
     Forward(Session, Update),
     /// A child session has nothing left running for its parent.
     LetGo(Arc<Hold>),
+    /// Gives a call of any session the verdict of its domain.
+    Tell(News),
     Drop(Box<dyn Send>),
+}
+
+/// For a domain that has news on a thread of its own.
+#[cfg(feature = "postgres")]
+pub(crate) fn tell(news: Vec<News>) {
+    run(news.into_iter().map(Effect::Tell).collect());
 }
 
 /// Carries out `effects`, and those that they cause in other sessions. That takes a loop and no
@@ -49,6 +58,11 @@ impl Effect {
     /// What is left to do once the last events of a call are posted.
     pub(super) fn of_end((wakers, span): (Vec<Waker>, Option<SpanEnd>)) -> impl Iterator<Item = Self> {
         span.map(Self::Record).into_iter().chain(wakers.into_iter().map(Self::Wake))
+    }
+
+    /// Makes the release of a call that has run, and returns what is left to do.
+    pub(super) fn of_release(Release { seat, kept }: Release) -> impl Iterator<Item = Self> {
+        seat.release(kept, true).into_iter().map(Self::Tell)
     }
 
     fn run(self, more: &mut VecDeque<Self>) {
@@ -77,9 +91,10 @@ impl Effect {
             },
             Self::LetGo(hold) => {
                 if let Some((session, call)) = Arc::into_inner(hold).and_then(|mut hold| hold.let_go()) {
-                    more.extend(session.feed_only(|state| state.machine.release(call)).1);
+                    more.extend(session.feed_only(|state| state.let_go(call)).1);
                 }
             }
+            Self::Tell((call, verdict)) => more.extend(call.0.session.feed_only(|state| state.hear(&call, verdict)).1),
             Self::Drop(value) => drop(value),
         }
     }

@@ -67,7 +67,7 @@ pub enum EventKind {
     Ended {
         /// The outcome.
         outcome: Outcome,
-        /// The time until the tool started: claims, approval, limits and hooks.
+        /// The time until the tool started: claims, approval, a domain, limits and hooks.
         waited: Duration,
         /// The time from then on.
         ran: Duration,
@@ -81,6 +81,9 @@ pub enum EventKind {
     /// The call awaits a [resolution](crate::Resolution). `Ended` follows at once.
     #[non_exhaustive]
     Deferred {},
+    /// The call is free in its session, and waits for one of another session of its [domain](crate::Domain).
+    #[non_exhaustive]
+    Contended {},
 }
 
 impl Event {

@@ -15,6 +15,7 @@ use super::contexts::Stream;
 use super::event::EventKind;
 use super::hold::Hold;
 use super::observers::Observers;
+use super::share::Share;
 use crate::arguments::{Defaults, Repair, with_defaults};
 use crate::call::{Call, Standing, TurnKey};
 use crate::contain::lock;
@@ -67,10 +68,8 @@ pub(super) struct Inner {
     pub(super) call: Call,
     pub(super) defaults: Defaults,
     /// The tool's position in the registry.
-    pub(super) tool: usize,
+    pub(super) tool: u32,
     pub(super) access: Access,
-    /// The approver is to be asked, beside any policies.
-    pub(super) needs_approval: bool,
     pub(super) timeout: Option<Duration>,
     pub(super) observers: Observers,
     /// Present if its turn was opened as a streaming one, in a session with contexts.
@@ -81,6 +80,8 @@ pub(super) struct Inner {
     pub(super) depth: u32,
     /// Present if it comes from a checkpoint.
     pub(super) resumed: Option<Box<Resumed>>,
+    /// Present if it asks a domain.
+    pub(super) share: Option<Box<Share>>,
     pub(super) signals: Signals,
 }
 
@@ -88,7 +89,7 @@ pub(super) struct Inner {
 pub(super) struct Resumed {
     pub(super) key: TurnKey,
     pub(super) standing: Standing,
-    pub(super) repairs: Vec<Repair>,
+    pub(super) repairs: Box<[Repair]>,
 }
 
 #[derive(Default)]
@@ -138,6 +139,15 @@ const IS_HELD: u8 = 16;
 pub(super) const DEFERRED: u8 = 32;
 /// A log has been told that its tool starts.
 pub(super) const LOGGED: u8 = 64;
+/// The approver is to be asked, beside any policies. It is set from the start, or never.
+pub(super) const NEEDS_APPROVAL: u8 = 128;
+
+impl Signals {
+    #[inline(always)]
+    pub(super) fn new(needs_approval: bool) -> Self {
+        Self { flags: AtomicU8::new(if needs_approval { NEEDS_APPROVAL } else { 0 }), ..Self::default() }
+    }
+}
 
 impl CallHandle {
     /// The id that the model gave the call.
@@ -148,7 +158,7 @@ impl CallHandle {
     /// The tool that is being called.
     #[inline]
     pub fn tool(&self) -> &Tool {
-        self.0.session.registry().at(self.0.tool)
+        self.0.session.registry().at(self.0.tool as usize)
     }
 
     /// The validated arguments, after repairs and with the defaults that a declared function gets.
@@ -174,6 +184,16 @@ impl CallHandle {
         let Position { turn, index } = self.0.position;
         let key = || self.0.resumed.as_ref().map_or_else(|| self.0.session.key_of(turn), |resumed| resumed.key);
         self.rare().key.get_or_init(|| key().of_call(index))
+    }
+
+    /// A number that is greater than that of each conflicting call which has had its turn in the [domain](crate::Domain)
+    /// before. A sub-agent's call has its parent's. It is `None` for a call with no claim there, and in an approver.
+    ///
+    /// A holder that was frozen or cut off can still write after its successor has begun. A resource keeps such a write
+    /// out if it remembers the greatest number that has written to it, and refuses a smaller one.
+    pub fn fencing_number(&self) -> Option<u64> {
+        let top = std::iter::successors(Some(self.clone()), Self::parent).last()?;
+        Some(top.0.share.as_ref()?.grant()?.number)
     }
 
     /// The call in whose [child session](Self::session) this call runs.
@@ -213,6 +233,16 @@ impl CallHandle {
         let mut family = lock(self.family());
         let held = family.held(self).clone();
         family.child.get_or_insert_with(|| Session::child_of(self, &held, self.set(HAS_CHILD) & SEALED != 0)).clone()
+    }
+
+    pub(super) fn share(&self) -> &Share {
+        self.0.share.as_ref().expect("only a call with a share meets a domain")
+    }
+
+    /// Whether its claims in a domain may be another's. Not under the session's lock.
+    #[inline(always)]
+    pub(super) fn has_lost_domain(&self) -> bool {
+        self.0.share.is_some() && self.0.session.peek(|state| state.has_lost(self))
     }
 
     #[inline]

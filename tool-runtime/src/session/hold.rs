@@ -35,7 +35,7 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if let Some((session, call)) = self.let_go() {
-            session.feed(|state| state.machine.release(call));
+            session.feed(|state| state.let_go(call));
         }
     }
 }

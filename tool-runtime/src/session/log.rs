@@ -8,7 +8,8 @@ use std::task::Waker;
 
 use tokio::sync::oneshot;
 
-use super::handle::{CallHandle, LOGGED};
+use super::arbiter::Release;
+use super::handle::{CallHandle, LOGGED, NEEDS_APPROVAL};
 use super::observers::Observers;
 use super::pause::Slot;
 use super::wording::{self, Answer};
@@ -17,6 +18,8 @@ use crate::contain::lock;
 use crate::order::{Access, Marks};
 
 pub(super) enum Change {
+    /// It has been given a basis, which a crash must not take away.
+    Admitted(CallHandle),
     /// Its tool starts once this is saved.
     Starting(CallHandle),
     Narrowed(CallHandle),
@@ -51,6 +54,8 @@ struct Batch {
     claims: Marks<()>,
     /// In order of arrival. Each is dropped if the batch is not saved.
     waiters: Vec<oneshot::Sender<()>>,
+    /// To be made in order, once the batch is saved or never will be.
+    releases: Vec<Release>,
 }
 
 impl Log {
@@ -73,6 +78,14 @@ impl Log {
         lock(&self.0).wait(|batch| batch.claims.conflict(access).is_some())
     }
 
+    /// Keeps `release` until all is saved that has been queued, or returns it if that is so.
+    pub(super) fn release_once_saved(&self, release: Release) -> Option<Release> {
+        let Batches { next, saving, .. } = &mut *lock(&self.0);
+        let Some(batch) = next.as_mut().or(saving.as_mut()) else { return Some(release) };
+        batch.releases.push(release);
+        None
+    }
+
     /// Whether there is something to save. If not, `task` is woken when there is.
     pub(super) fn is_due(&self, task: &Waker) -> bool {
         let mut task = Some(task.clone());
@@ -93,13 +106,16 @@ impl Log {
     }
 
     /// Lets the calls go on that waited for the save. Unless it `succeeded`, none of this turn ever starts again.
-    pub(super) fn end_save(&self, succeeded: bool) {
+    #[must_use]
+    pub(super) fn end_save(&self, succeeded: bool) -> Vec<Release> {
         let mut batches = lock(&self.0);
         batches.is_broken |= !succeeded;
-        let mut waiters = batches.saving.take().map(|batch| batch.waiters).unwrap_or_default();
+        let (mut waiters, releases) =
+            batches.saving.take().map(|batch| (batch.waiters, batch.releases)).unwrap_or_default();
         waiters.extend(batches.next.iter_mut().filter(|_| !succeeded).flat_map(|next| next.waiters.drain(..)));
         drop(batches);
         waiters.into_iter().filter(|_| succeeded).for_each(|waiter| _ = waiter.send(()));
+        releases
     }
 }
 
@@ -148,7 +164,7 @@ impl Gate {
         }
         let Some(log) = self.own else { return Ok(()) };
         // A reader can just run again, but its approval must not be lost.
-        let is_logged = !call.tool().is_external() && (!call.access().is_read_only() || call.0.needs_approval);
+        let is_logged = !call.tool().is_external() && (!call.access().is_read_only() || call.has(NEEDS_APPROVAL));
         let task = is_logged.then(|| {
             call.set(LOGGED);
             log.push(Change::Starting(call.clone()), None)

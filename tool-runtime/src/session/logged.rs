@@ -99,12 +99,16 @@ impl Logged {
             Some(observers.ended(number, &outcome, matches!(slot, Slot::Admitted(call) if call.has(DEFERRED))))
         });
         effect::run(ends.flat_map(Effect::of_end).collect());
-        self.log.end_save(succeeded);
+        self.release(succeeded);
+    }
+
+    fn release(&self, succeeded: bool) {
+        effect::run(self.log.end_save(succeeded).into_iter().flat_map(Effect::of_release).collect());
     }
 
     /// Takes the turn from its log, and all the changes that are left into `saving`.
     fn close(&mut self) {
-        self.log.end_save(false);
+        self.release(false);
         self.halt(true);
         self.turn.session.feed(|state| state.drop_log(self.turn.id));
         self.saving.extend(self.log.begin_save());
@@ -155,6 +159,7 @@ impl<K: Keeper> Drop for Run<'_, K> {
 /// A start that waits for its save is taken back, unless it still `may_start`.
 fn note(keeper: &mut impl Keeper, change: &Change, may_start: bool) {
     match change {
+        Change::Admitted(call) => keeper.note(call.0.position.index, call.unanswered(false)),
         Change::Starting(call) => keeper.note(call.0.position.index, call.unanswered(may_start)),
         Change::Narrowed(call) => keeper.note(call.0.position.index, call.unanswered(true)),
         Change::Answered { index, slot, outcome, .. } => keeper.note(*index, slot.entry(outcome.clone())),

@@ -6,6 +6,7 @@
 //! lock: no tool, hook, waker, subscriber or `Drop`.
 
 mod admit;
+mod arbiter;
 mod bounds;
 mod builder;
 mod contexts;
@@ -26,7 +27,9 @@ mod pause;
 mod plan;
 mod resume;
 mod runner;
+mod seen;
 mod settings;
+mod share;
 mod snapshot;
 mod state;
 mod steps;
@@ -38,7 +41,10 @@ mod wording;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub(crate) use arbiter::{Arbiter, News, Request, Seat, Verdict};
 pub use builder::SessionBuilder;
+#[cfg(feature = "postgres")]
+pub(crate) use effect::tell;
 pub(crate) use event::Listener;
 pub use event::{Event, EventKind};
 pub use handle::CallHandle;
@@ -47,6 +53,7 @@ pub(crate) use logged::{Keeper, Logged};
 pub use narrow::NarrowError;
 pub use plan::{Plan, PlannedCall};
 pub use settings::Execution;
+pub(crate) use share::Grant;
 pub use snapshot::Snapshot;
 pub use subscription::Events;
 pub use turn::{Canceller, Turn};
@@ -64,7 +71,7 @@ use state::State;
 ///
 /// If the tools' declarations are true, the results are those of running the calls one by one,
 /// in call order, and no call waits for a call that it does not conflict with. Clones share one
-/// order; separate sessions never wait for each other.
+/// order; separate sessions never wait for each other, unless they are in one [`Domain`](crate::Domain).
 ///
 /// ```standalone_crate
 /// use std::sync::Mutex;
@@ -125,7 +132,7 @@ impl Session {
     }
 
     fn new(settings: Arc<Settings>, registry: Registry, execution: Execution, parent: Option<Box<Parent>>) -> Self {
-        let state = State::new(&settings, parent.as_ref().is_some_and(|parent| parent.is_read_only));
+        let state = State::new(&settings, parent.as_deref());
         let may_pause = parent.is_none();
         let shared = Arc::new(Shared { parent, state: Mutex::new(state), key: OnceLock::new() });
         let (inherited, listeners) = (registry.clone(), Vec::new());
@@ -202,6 +209,22 @@ impl Session {
     /// If the message breaks off, drop the turn: nothing has changed, so the request can be retried.
     pub fn streaming_turn(&self) -> Turn {
         Turn::new(self, true)
+    }
+
+    /// Tells the session that its model has seen `outcomes`, oldest first, which an earlier session gave.
+    ///
+    /// That is how a loop of your own [refuses stale writes](SessionBuilder::refuse_stale_writes) with a new session for each
+    /// request. An [`Agent`](crate::llm::Agent) and a [`Journal`](crate::store::Journal) do it themselves.
+    pub fn recall<'a>(&self, outcomes: impl IntoIterator<Item = &'a Outcome>) {
+        if self.settings().refuses_stale_writes {
+            let marks = Vec::from_iter(outcomes.into_iter().filter_map(Outcome::marked));
+            self.feed(|state| state.hand_over(marks.into_iter()));
+        }
+    }
+
+    /// The same for all its views, and for no other session.
+    pub(crate) fn identity(&self) -> TurnKey {
+        *self.0.shared.key.get_or_init(TurnKey::random)
     }
 
     /// The session's tools.

@@ -72,6 +72,7 @@ impl CallHandle {
         if state.machine.is_running(call.ticket) {
             state.wake(call.observers.post(call.ticket.number(), || EventKind::Narrowed { access: access.clone() }));
             state.log(call.position.turn, || Change::Narrowed(self.clone()), Some(self.access()));
+            state.narrow_share(self, access);
             state.machine.narrow(call.ticket, access.clone());
         }
     }

@@ -25,7 +25,23 @@ pub(super) fn check(settings: &Settings, registry: &Registry) -> Result<(), Buil
         }
     }
     let needs: Vec<_> = needs.iter().map(|(what, tools)| format!("{what} (for {})", tools.join(", "))).collect();
-    if needs.is_empty() { Ok(()) } else { Err(BuildError::Missing { needs }) }
+    if needs.is_empty() { check_domain(settings, registry) } else { Err(BuildError::Missing { needs }) }
+}
+
+/// Refuses what would silently keep nothing apart.
+fn check_domain(settings: &Settings, registry: &Registry) -> Result<(), BuildError> {
+    let refusal = |setting, reason| Err(BuildError::InvalidSetting { setting, reason });
+    let groups = match &settings.domain {
+        Some(domain) if domain.groups().is_empty() => return refusal("domain", "has no groups".to_owned()),
+        Some(domain) => domain.groups(),
+        None if settings.refuses_stale_writes => return refusal("refuse_stale_writes", "needs a `domain`".to_owned()),
+        None => return Ok(()),
+    };
+    let mut others = registry.iter().flat_map(Tool::known_groups).filter(|own| !groups.contains(*own));
+    match others.find_map(|own| Some((own, groups.iter().find(|group| group.to_lowercase() == own.to_lowercase())?))) {
+        Some((own, group)) => refusal("domain", format!("names the group `{group}`, which a tool spells `{own}`")),
+        None => Ok(()),
+    }
 }
 
 impl Session {
@@ -36,8 +52,12 @@ impl Session {
         let limited = settings.limits.groups.iter().map(|(group, _)| &**group);
         let claimed = tools.clone().flat_map(Tool::known_groups).chain(claims.iter().filter_map(Claim::group));
         let mut oddities = misspellings(claimed.chain(roots.clone()).chain(limited));
-        let idle = roots.filter(|group| tools.len() > 0 && !tools.clone().any(|tool| tool.may_claim(group)));
-        oddities.extend(idle.map(|group| format!("`root` names the group {group:?}, which no tool claims")));
+        let shared = settings.domain.iter().flat_map(|domain| domain.groups()).map(|group| ("domain", &**group));
+        let named = roots.map(|group| ("root", group)).chain(shared);
+        let idle = named.filter(|(_, group)| tools.len() > 0 && !tools.clone().any(|tool| tool.may_claim(group)));
+        oddities.extend(
+            idle.map(|(setting, group)| format!("`{setting}` names the group {group:?}, which no tool claims")),
+        );
         oddities
     }
 }

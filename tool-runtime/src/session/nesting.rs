@@ -63,7 +63,7 @@ impl Session {
     }
 
     /// Why nesting forbids a call: it could go on without end, or deadlock.
-    pub(super) fn forbids(&self, tool: &Tool, caller: &CallHandle) -> Option<String> {
+    pub(super) fn forbids(&self, tool: &Tool, access: &Access, caller: &CallHandle) -> Option<String> {
         let (tool, limit) = (tool.name(), self.settings().max_call_depth);
         if caller.0.depth as usize >= limit {
             return Some(format!("`{tool}` is nested deeper than the limit of {limit} calls"));
@@ -72,9 +72,18 @@ impl Session {
             Arc::ptr_eq(&call.0.session.0.shared, &self.0.shared)
                 && self.peek(|state| state.machine.turn_of(call.0.ticket).is_some())
         };
-        let holder = successors(Some(caller), |call| call.0.caller.as_ref()).find(holds_claims)?;
+        let callers = || successors(Some(caller), |call| call.0.caller.as_ref());
+        if let Some(holder) = callers().find(holds_claims) {
+            return Some(format!(
+                "`{}` called back into its own session, where `{tool}` could wait for it forever; use `call.session()`",
+                holder.tool().name(),
+            ));
+        }
+        let domain = self.settings().domain.as_ref().filter(|_| self.as_child().is_none())?;
+        access.within(|group| domain.groups().contains(group)).map(drop)?;
+        let holder = callers().find(|call| call.0.session.peek(|state| state.is_seated(call)))?;
         Some(format!(
-            "`{}` called back into its own session, where `{tool}` could wait for it forever; use `call.session()`",
+            "`{}` holds claims of a domain, so `{tool}` could wait for it forever; use `call.session()`",
             holder.tool().name(),
         ))
     }

@@ -19,14 +19,18 @@ use crate::call::{Call, Outcome, Status};
 #[derive(Clone)]
 pub(super) struct Observers(Option<Arc<Observed>>);
 
+/// Those who had subscribed when a call was submitted, and what they are told about it.
+type Audience = (Vec<Arc<dyn Listener>>, Arc<Subject>);
+
 struct Observed {
     /// The call's own span, or where that is filtered out, the one in which it was submitted.
     span: Span,
     is_own_span: bool,
     trace_content: bool,
-    /// Those who had subscribed when the call was submitted, if any, and what they are told about it.
-    audience: Option<(Vec<Arc<dyn Listener>>, Arc<Subject>)>,
+    audience: Option<Audience>,
     queued: Instant,
+    /// When it was first known to wait for another session.
+    contended: OnceLock<Instant>,
     started: OnceLock<Instant>,
     /// Set before `Ended` is posted, so that no event follows that one.
     ended: AtomicBool,
@@ -77,6 +81,7 @@ impl Observers {
             gen_ai.tool.call.result = Empty,
             "error.type" = Empty,
             tool_runtime.waited_seconds = Empty,
+            tool_runtime.contended_seconds = Empty,
         );
         let is_own_span = !own.is_disabled();
         let span = if is_own_span { own } else { outer };
@@ -85,8 +90,8 @@ impl Observers {
         }
         let audience =
             (!listeners.is_empty()).then(|| (listeners, Arc::new(Subject { parent, index, call: call.clone() })));
-        let (queued, started, ended) = (now(), OnceLock::new(), AtomicBool::new(false));
-        Self(Some(Arc::new(Observed { span, is_own_span, trace_content, audience, queued, started, ended })))
+        let (queued, [contended, started], ended) = (now(), Default::default(), AtomicBool::new(false));
+        Self(Some(Arc::new(Observed { span, is_own_span, trace_content, audience, queued, contended, started, ended })))
     }
 
     /// Runs `code` inside the call's span, on whichever thread this is.
@@ -101,6 +106,12 @@ impl Observers {
     #[inline]
     pub(super) fn queued(&self, number: u64, kind: impl FnOnce() -> EventKind) -> Option<Vec<Waker>> {
         self.0.as_ref().map(|observed| observed.post(number, observed.queued, kind))
+    }
+
+    /// Returns the readers to wake.
+    pub(super) fn contended(&self, number: u64) -> Vec<Waker> {
+        self.0.iter().for_each(|observed| _ = observed.contended.set(now()));
+        self.post(number, || EventKind::Contended {})
     }
 
     /// Not under the session's lock.
@@ -168,6 +179,10 @@ impl SpanEnd {
     pub(super) fn record(self) {
         let span = &self.observed.span;
         span.record("tool_runtime.waited_seconds", self.waited.as_secs_f64());
+        if let Some(&since) = self.observed.contended.get() {
+            let waited = self.waited.saturating_sub(since - self.observed.queued);
+            span.record("tool_runtime.contended_seconds", waited.as_secs_f64());
+        }
         if let Some(result) = self.result {
             span.record("gen_ai.tool.call.result", result);
         }

@@ -68,7 +68,7 @@ impl Slot {
 
 impl Session {
     pub(super) fn key_of(&self, turn: TurnId) -> TurnKey {
-        self.0.shared.key.get_or_init(TurnKey::random).nth(turn.serial())
+        self.identity().nth(turn.serial())
     }
 }
 
@@ -81,6 +81,12 @@ impl CallHandle {
     /// How it stood in the checkpoint that it comes from.
     pub(super) fn before(&self) -> Option<&Standing> {
         self.0.resumed.as_ref().map(|resumed| &resumed.standing)
+    }
+
+    /// How it stands, as far as that follows from its admission.
+    fn standing(&self) -> Standing {
+        let before = self.before().cloned().unwrap_or_default();
+        Standing { basis: self.0.share.as_ref().and_then(|share| share.basis.clone()).or(before.basis), ..before }
     }
 
     /// The answer with which a step defers the call.
@@ -115,7 +121,7 @@ impl CallHandle {
 
     /// Not under the session's lock.
     fn entry(&self, outcome: Outcome) -> Entry {
-        let mut standing = self.before().cloned().unwrap_or_default();
+        let mut standing = self.standing();
         if outcome.status == Status::Pending && (self.has(DEFERRED) || !outcome.repairs.is_empty()) {
             standing.amended = Some(self.0.call.clone());
         }
@@ -133,12 +139,14 @@ impl CallHandle {
         let (status, output) = self.pending();
         let repairs = self.0.resumed.as_ref().map(|resumed| resumed.repairs.clone()).unwrap_or_default();
         let outcome = Outcome { repairs, ..Outcome::new(&self.0.call, status, output) };
-        let mut standing = self.before().cloned().unwrap_or_default();
+        let mut standing = self.standing();
         if is_running {
             let may_repeat = self.tool().is_idempotent() || self.access().is_read_only();
             let is_whole = lock(self.family()).kept.is_none();
             standing.attempt = Some(if may_repeat && is_whole { Attempt::Repeatable } else { Attempt::Final });
             standing.footprint = Some(self.footprint());
+            // If it runs again, this attempt must not make it stale.
+            standing.basis.iter_mut().for_each(|basis| basis.own.extend(self.fencing_number()));
         }
         Entry { standing, outcome }
     }

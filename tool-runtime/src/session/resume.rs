@@ -85,6 +85,7 @@ impl Turn {
         // Whoever cancelled the turn may have died before it had recorded that for each call.
         let is_cancelled = checkpoint.outcomes().iter().any(|outcome| outcome.status == Status::Cancelled);
         let ran = session.claims_that_ran(checkpoint);
+        session.inherit_writes(checkpoint);
         for index in 0..checkpoint.outcomes().len() {
             let (Entry { standing, outcome }, mut call) = (checkpoint.entry(index), checkpoint.call(index).clone());
             if outcome.status != Status::Pending {
@@ -123,6 +124,14 @@ impl Turn {
 }
 
 impl Session {
+    /// Another session may have begun the turn, and its writes are not those of somebody else.
+    fn inherit_writes(&self, checkpoint: &Checkpoint) {
+        let marks = checkpoint.outcomes().iter().filter_map(|outcome| outcome.mark.as_ref());
+        let ended = marks.filter(|mark| !mark.claims.access(&[]).is_read_only()).map(|mark| mark.number);
+        let earlier = checkpoint.standings().iter().flat_map(|standing| &standing.basis).flat_map(|basis| &basis.own);
+        self.feed(|state| state.inherit(earlier.copied().chain(ended)));
+    }
+
     /// The index of the latest call that may have had an effect, on the claims of each.
     fn claims_that_ran(&self, checkpoint: &Checkpoint) -> Marks<Reverse<usize>> {
         let (mut ran, contexts) = (Marks::default(), self.settings().contexts.types());

@@ -1,8 +1,10 @@
 //! What a session shares with its views and its child sessions.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::arbiter::Arbiter;
 use super::contexts::Contexts;
 use super::hook::{DynHook, Judge};
 use super::subscription::Subscribers;
@@ -44,6 +46,9 @@ pub(super) struct Settings {
     pub(super) approver: Option<Box<Judge>>,
     /// Outermost first.
     pub(super) hooks: Vec<Box<dyn DynHook>>,
+    pub(super) domain: Option<Arc<dyn Arbiter>>,
+    /// Only with a `domain`.
+    pub(super) refuses_stale_writes: bool,
     pub(super) trace_content: bool,
     pub(super) subscribers: Subscribers,
     calls: AtomicU64,
@@ -65,6 +70,8 @@ impl Settings {
             policies: Vec::new(),
             approver: None,
             hooks: Vec::new(),
+            domain: None,
+            refuses_stale_writes: false,
             trace_content: false,
             subscribers: Subscribers::default(),
             calls: AtomicU64::new(0),

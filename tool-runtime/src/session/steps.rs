@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::admit::{Extras, Job};
-use super::handle::CallHandle;
+use super::handle::{CallHandle, NEEDS_APPROVAL};
 use super::hold::{Guards, Hold};
 use super::hook::{Decision, Ruling};
 use super::supervise::Supervised;
@@ -30,7 +30,7 @@ pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> 
     let settings = call.0.session.settings();
     let approver = || ("the approver", settings.approver.as_ref().expect("the session was built with an approver"));
     let policies = settings.policies.iter().map(|policy| ("a policy", policy));
-    let mut judges = Vec::from_iter(policies.chain(call.0.needs_approval.then(approver))).into_iter();
+    let mut judges = Vec::from_iter(policies.chain(call.has(NEEDS_APPROVAL).then(approver))).into_iter();
     let answer = loop {
         let Some((who, judge)) = judges.next() else { return Ending::Approved(job) };
         let asked = Box::pin(async { judge(call.clone()).await });
@@ -72,7 +72,8 @@ pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, afte
 /// The tool's work, none of which has run yet, or else the call's answer.
 #[inline(always)]
 pub(super) fn prepare(call: &CallHandle, invocation: Box<dyn Invocation>) -> Result<Work, Answer> {
-    if call.is_cancelled() {
+    // A process that wakes from a freeze gets here before it is told.
+    if call.is_cancelled() || call.has_lost_domain() {
         discard(invocation);
         return Err(wording::cancelled());
     }
@@ -120,6 +121,9 @@ pub(super) async fn run_tool(
 /// Closes the child session and waits for its outcomes. Then shows the answer to the hooks that
 /// `allowed` the call, innermost first.
 pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answer) -> Ending {
+    if answer.0 == Status::Cancelled && call.has_lost_domain() {
+        answer = wording::unreachable("the hold on it was lost");
+    }
     if let Some(child) = call.seal() {
         child.close();
         poll_fn(|cx| {

@@ -16,6 +16,7 @@ use super::effect::Effect;
 use super::event::{EventKind, Listener};
 use super::handle::{CallHandle, Inner, Resumed, Signals};
 use super::lanes::Starter;
+use super::log::Change;
 use super::observers::Observers;
 use super::pause::{Slot, Unplaced};
 use super::wording;
@@ -220,27 +221,32 @@ impl Turn {
             let is_unusual = resumed.is_some() || session.registry().at(tool).is_external();
             let is_answered = resumed.as_ref().is_some_and(|resumed| resumed.standing.is_answered());
             let asks = needs_approval || !session.settings().policies.is_empty() && !is_answered;
-            let (session, signals) = (session.clone(), Signals::default());
+            let share =
+                state.share(self.id, &access, resumed.as_ref().and_then(|resumed| resumed.standing.basis.as_ref()));
+            let (session, signals) = (session.clone(), Signals::new(needs_approval));
             let inner = Inner {
                 session,
                 ticket,
                 position,
                 call,
                 defaults,
-                tool,
+                tool: tool as u32,
                 access,
-                needs_approval,
                 timeout,
                 observers,
                 stream,
                 caller,
                 depth,
                 resumed,
+                share,
                 signals,
             };
             let call = CallHandle(Arc::new(inner));
             if let Some(slots) = &mut self.slots {
                 slots.push(Slot::Admitted(call.clone()));
+            }
+            if is_unusual && call.0.share.as_ref().is_some_and(|share| share.basis.is_some()) {
+                state.log(self.id, || Change::Admitted(call.clone()), None);
             }
             state.submit(call, stand_in, asks, Job { invocation, extras: is_unusual.then(Box::default) });
         });

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::arguments::{CUT_OFF, clip, quote};
 pub(super) use crate::call::{Answer, cancelled, denied, interrupted, pending};
 use crate::call::{Call, Outcome, Output, Status, Withheld};
-use crate::terminal::escaped;
+use crate::order::{Access, Claim};
+use crate::terminal::{escaped, plain};
 
 pub(super) fn timed_out(limit: Duration) -> Answer {
     (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())
@@ -47,6 +48,21 @@ pub(super) fn overtaken(later: &Outcome) -> Answer {
         quote(&later.id),
     );
     (Status::Invalid, text.into())
+}
+
+/// For a write to what `seen` claims.
+pub(super) fn stale(seen: &Access) -> Answer {
+    let resource = String::from_iter(seen.claims().iter().map(Claim::resource));
+    let text = format!(
+        "Not run: somebody else may have changed {} since you last saw it. Read it again, and then send this call again \
+         in a later message, if it is still right.",
+        quote(&resource),
+    );
+    (Status::Stale, text.into())
+}
+
+pub(super) fn unreachable(reason: &str) -> Answer {
+    denied(&format!("the domain that keeps agents apart cannot be reached: {}", plain(reason, 500)))
 }
 
 /// For a call that has not run this time, but may have before.
@@ -96,6 +112,7 @@ pub(super) fn skipped(cause: &Outcome) -> Answer {
         Status::Failed => "failed",
         Status::Denied => "was denied",
         Status::Skipped => "was skipped",
+        Status::Stale => "was stale",
         _ => "was invalid",
     };
     let text = format!(

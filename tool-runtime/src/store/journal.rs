@@ -7,7 +7,7 @@ use super::contents::Contents;
 use super::error::Error;
 use super::record::Record;
 use super::writer::Writer;
-use crate::call::{Call, Checkpoint, Entry, Resolution};
+use crate::call::{Call, Checkpoint, Entry, Resolution, TurnKey};
 use crate::session::{Keeper, Logged, Session};
 
 /// The log of one conversation, which nobody else can open until this is dropped. The [module](super) has an example.
@@ -16,11 +16,13 @@ pub struct Journal {
     /// With all that `writer` has been given, saved or not, except for a resolution.
     pub(crate) contents: Contents,
     pub(crate) writer: Writer,
+    /// The session that knows what the outcomes in `contents` have seen.
+    told: Option<TurnKey>,
 }
 
 impl Journal {
     pub(super) fn new(key: String, contents: Contents, writer: Writer) -> Self {
-        Self { key, contents, writer }
+        Self { key, contents, writer, told: None }
     }
 
     /// The key with which it was opened.
@@ -106,6 +108,9 @@ impl Journal {
 
     async fn run(&mut self, session: &Session, turn: usize) -> Result<Checkpoint, Error> {
         let lost = self.writer.hold().await?;
+        if self.told.replace(session.identity()) != self.told {
+            session.recall(self.contents.turns().flat_map(|(_, checkpoint)| checkpoint.outcomes()));
+        }
         let checkpoint = &mut self.contents.turns[turn].1;
         Logged::resume(session, checkpoint).run(&mut Turn { turn, checkpoint, writer: &mut self.writer }, lost).await?;
         Ok(checkpoint.clone())

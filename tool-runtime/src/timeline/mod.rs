@@ -48,6 +48,8 @@ struct Record {
     ended: Option<(Instant, Status)>,
     /// The call that it waited for last.
     after: Option<u64>,
+    /// It has waited for another session, and then has no `after`.
+    is_contended: bool,
 }
 
 /// A call, ready to be drawn.
@@ -62,6 +64,7 @@ struct Row<'a> {
     after: Option<u64>,
     critical: bool,
     is_deferred: bool,
+    is_contended: bool,
 }
 
 impl Extend<Event> for Timeline {
@@ -78,10 +81,14 @@ impl Extend<Event> for Timeline {
                 is_deferred: false,
                 ended: None,
                 after: None,
+                is_contended: false,
             });
             match event.kind() {
                 EventKind::Queued { behind, .. } => record.after = behind.last().copied(),
-                EventKind::Started { after } => (record.started, record.after) = (Some(time), *after),
+                EventKind::Started { after } => {
+                    (record.started, record.after) = (Some(time), after.filter(|_| !record.is_contended))
+                }
+                EventKind::Contended {} => (record.is_contended, record.after) = (true, None),
                 EventKind::Ended { outcome, .. } => record.ended = Some((time, outcome.status())),
                 EventKind::Narrowed { .. } => record.narrowed.push(time),
                 EventKind::Deferred {} => record.is_deferred = true,
@@ -161,8 +168,19 @@ impl Timeline {
             let times = [record.queued, record.started.unwrap_or(self.end(record)), self.end(record)].map(offset);
             let status = record.ended.map(|(_, status)| status);
             let (label, narrowed) = (&record.label, record.narrowed.iter().copied().map(offset).collect());
-            let Record { after, is_deferred, .. } = *record;
-            rows.push(Row { number, label, depth, times, narrowed, status, after, critical, is_deferred });
+            let Record { after, is_deferred, is_contended, .. } = *record;
+            rows.push(Row {
+                number,
+                label,
+                depth,
+                times,
+                narrowed,
+                status,
+                after,
+                critical,
+                is_deferred,
+                is_contended,
+            });
             for children in families.get(&Some(number)).into_iter().flat_map(|children| self.bursts(children)) {
                 self.place(children, families, (depth + 1, critical), offset, rows);
             }
@@ -203,8 +221,10 @@ impl Row<'_> {
         }
     }
 
-    fn after(&self) -> String {
-        self.after.map(|number| format!("#{number}")).unwrap_or_default()
+    fn after(&self) -> Option<String> {
+        self.after
+            .map(|number| format!("#{number}"))
+            .or_else(|| self.is_contended.then(|| "another session".to_owned()))
     }
 }
 

@@ -84,7 +84,7 @@ fn draw_row(svg: &mut String, row: &Row<'_>, y: f64, total: Duration) -> fmt::Re
     };
     let (baseline, number, status) = (y + 15.0, row.number, row.status());
     let (waited, ran) = (brief(row.waited()), brief(row.ran()));
-    let after = row.after.map(|_| format!(", after {}", row.after())).unwrap_or_default();
+    let after = row.after().map(|after| format!(", after {after}")).unwrap_or_default();
     writeln!(svg, "<g><title>{}: waited {waited}, ran {ran}</title>", escape(row.label))?;
     writeln!(svg, r#"<text x="44" y="{baseline}" text-anchor="end" fill="{MUTED}">#{number}</text>"#)?;
     writeln!(svg, r#"<text x="52" y="{baseline}" font-weight="{weight}">{}</text>"#, escape(&row.title(42)))?;

@@ -28,7 +28,7 @@ impl fmt::Display for Timeline {
                 row.title(36),
                 (0..WIDTH).map(cell).collect(),
                 brief(row.waited()),
-                row.after(),
+                row.after().unwrap_or_default(),
                 brief(row.ran()),
                 row.status(),
             ]

@@ -71,6 +71,7 @@ impl Agent {
         is_correcting: bool,
     ) -> Result<(Response, Turn), Error> {
         let view = self.view()?;
+        view.recall(self.history.conversation.messages().iter().flat_map(Message::outcomes));
         let mut request = Request::new(&self.history.conversation, view.registry());
         request.system = self.system.as_deref();
         request.parallel_tool_calls = self.parallel_tool_calls;

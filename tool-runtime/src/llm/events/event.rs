@@ -27,7 +27,7 @@ pub enum RunEvent {
         #[serde(serialize_with = "each_attachment")]
         attachments: Vec<Attachment>,
     },
-    /// The conversation was [replaced](crate::llm::Agent::set_conversation).
+    /// The conversation was [replaced](crate::llm::Agent::set_conversation), or is about to be told from its start.
     #[non_exhaustive]
     HistoryReplaced {},
     /// A run has begun. Each has one `RunEnded`.
@@ -94,6 +94,12 @@ pub enum RunEvent {
         behind: Vec<String>,
         /// When.
         time: Option<u64>,
+    },
+    /// It waits for a call of another session of its [domain](crate::Domain).
+    #[non_exhaustive]
+    CallContended {
+        /// The call.
+        id: String,
     },
     /// Its tool has begun to run.
     #[non_exhaustive]

@@ -105,6 +105,7 @@ impl Watch {
                 behind: behind.iter().copied().map(id_of).collect(),
                 time,
             },
+            EventKind::Contended {} => RunEvent::CallContended { id },
             EventKind::Started { after } => RunEvent::CallStarted { id, after: after.map(id_of), time },
             &EventKind::Progress { done, total, ref message } => {
                 RunEvent::CallProgress { id, done, total, message: message.clone() }

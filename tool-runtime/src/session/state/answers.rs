@@ -27,6 +27,9 @@ impl State {
         } else {
             // The caller's handle keeps this one from being the last.
             drop(self.machine.end(call.0.ticket, ending));
+            if call.0.share.is_some() {
+                self.leave_domain(call.0.ticket, Some(call.0.position.turn));
+            }
         }
         self.wake_turn(call.0.position.turn);
     }
@@ -40,6 +43,7 @@ impl State {
         };
         let answer = self.amend(&call, answer);
         self.answer(&call, answer);
+        self.leave_domain(call.0.ticket, None);
         self.effects.push(Effect::Withdrawn(call, job));
         self.wake_turn(turn);
     }
@@ -110,6 +114,9 @@ impl State {
         let outcome = &mut self.turns[turn.slot()].outcomes[index];
         (outcome.status, outcome.output) = answer;
         outcome.output.cap(call.tool().max_result_bytes.unwrap_or(call.0.session.settings().max_result_bytes));
+        if call.0.share.is_some() {
+            self.mark(call);
+        }
         if call.0.observers.any() || !self.logs.is_empty() {
             self.tell(call);
         }

@@ -3,6 +3,7 @@
 
 mod answers;
 mod logs;
+mod sharing;
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -18,11 +19,13 @@ use super::handle::CallHandle;
 use super::hold::Hold;
 use super::lanes::{Lanes, Starter};
 use super::log::Log;
+use super::nesting::Parent;
 use super::settings::Settings;
 use crate::arguments::Repair;
 use crate::call::{Call, Outcome, Output, Status};
 use crate::order::{Access, Ticket};
 use crate::schedule::{self, Action, Begun, Claims, Machine, Position, Step, TurnId};
+use sharing::Sharing;
 
 pub(super) struct State {
     pub(super) machine: Machine<Kept, Update>,
@@ -31,6 +34,7 @@ pub(super) struct State {
     lanes: Lanes,
     /// Those of the turns that are logged. One stays a little longer than its turn, until all of it is saved.
     logs: Vec<(TurnId, Arc<Log>)>,
+    sharing: Option<Box<Sharing>>,
     /// In a child session, what its parent holds. These cover each call in the machine.
     pub(super) bounds: Option<Box<Bounds>>,
     /// A parent that waits until each call of this child session is answered.
@@ -74,7 +78,7 @@ impl Claims for Kept {
 
     #[inline(always)]
     fn is_shared(&self) -> bool {
-        false
+        self.call.0.share.is_some()
     }
 }
 
@@ -87,13 +91,15 @@ pub(super) struct Start {
 
 /// Inputs that go with a change of the tables. Others go straight to the machine.
 impl State {
-    pub(super) fn new(settings: &Settings, forwards_updates: bool) -> Self {
+    pub(super) fn new(settings: &Settings, parent: Option<&Parent>) -> Self {
+        let forwards_updates = parent.is_some_and(|parent| parent.is_read_only);
         let (limits, skip_after_failure) = (settings.limits.clone(), settings.skip_after_failure);
         Self {
             machine: Machine::new(schedule::Settings { limits, skip_after_failure, forwards_updates }),
             turns: vec![Turn::default()],
             lanes: Lanes::new(),
             logs: Vec::new(),
+            sharing: parent.map_or_else(|| Sharing::new(settings), |_| None),
             bounds: None,
             parent_task: None,
             parent_hold: None,
@@ -126,7 +132,7 @@ impl State {
         call: &Call,
         repairs: Vec<Repair>,
     ) -> (Ticket, Position) {
-        let unanswered = Outcome { repairs, ..Outcome::new(call, Status::Pending, Output::default()) };
+        let unanswered = Outcome { repairs: repairs.into(), ..Outcome::new(call, Status::Pending, Output::default()) };
         self.turns[turn.slot()].outcomes.push(unanswered);
         self.machine.next_call(turn, number)
     }
@@ -178,7 +184,18 @@ impl State {
         if self.turns[turn.slot()].has_paused && self.machine.is_cancelled(turn) && self.machine.is_answered(turn) {
             self.turns[turn.slot()].outcomes.iter_mut().for_each(Outcome::cancel);
         }
-        self.machine.finish(turn).then(|| self.take_turn(turn))
+        let turn = self.machine.finish(turn).then(|| self.take_turn(turn))?;
+        if self.sharing.is_some() {
+            self.hand_over(turn.outcomes.iter().filter_map(Outcome::marked));
+        }
+        Some(turn)
+    }
+
+    /// Frees a call that lingered. The caller drops it outside the lock.
+    pub(super) fn let_go(&mut self, ticket: Ticket) -> Kept {
+        let kept = self.machine.release(ticket);
+        self.leave_domain(ticket, Some(kept.call.0.position.turn));
+        kept
     }
 
     /// Has `task` woken once each call of the turn is answered. Returns the earlier task.
@@ -246,7 +263,8 @@ impl State {
     fn carry_out_other(&mut self, session: &Session, action: Action<Kept, Update>) {
         match action {
             Action::Start(..) => unreachable!("the caller has taken it"),
-            Action::Ask(_) | Action::GiveWay(_) => unreachable!("no call is shared"),
+            Action::Ask(ticket) => self.ask(ticket),
+            Action::GiveWay(ticket) => self.leave_domain(ticket, None),
             Action::Withdraw(kept, reason) => self.withdraw(kept, reason),
             Action::Interrupt(ticket) => self.effects.push(Effect::Interrupt(self.machine.data(ticket).call.clone())),
             Action::Apply(update) if session.as_child().is_some_and(|parent| parent.is_read_only) => {
