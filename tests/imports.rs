@@ -9,7 +9,7 @@ use regex::Regex;
 const RUNTIME: &str = "tool-runtime/src";
 
 /// A module may import those before it.
-const FLOORS: [&str; 20] = [
+const FLOORS: [&str; 21] = [
     "contain",
     "terminal",
     "error",
@@ -25,6 +25,7 @@ const FLOORS: [&str; 20] = [
     "registry",
     "session",
     "store",
+    "domain",
     "timeline",
     "llm",
     "mcp",

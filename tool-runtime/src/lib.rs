@@ -31,6 +31,7 @@
 //! | declare a tool | [`#[tool]`](macro@tool), [`#[tools]`](macro@tools), [`Tool::dynamic`] |
 //! | run a model's calls | [`Registry`], [`Session`], [`SessionBuilder`], [`Turn`] |
 //! | pause a turn, or survive a crash | [`Checkpoint`], [`store`] |
+//! | share resources among sessions and machines | [`Domain`] |
 //! | talk to a model | [`llm`], whose `Client` needs the feature `http` |
 //! | serve or import tools over MCP | the module `mcp`, with that feature |
 //! | find a false declaration | the module `testing`, with that feature |
@@ -42,6 +43,7 @@ mod alias;
 mod arguments;
 mod call;
 mod contain;
+mod domain;
 mod error;
 mod json;
 pub mod llm;
@@ -69,6 +71,7 @@ pub use {schemars, serde, serde_json};
 
 pub use arguments::{Repair, RepairKind};
 pub use call::{Call, Checkpoint, Image, Outcome, Output, Resolution, ResolveError, Status};
+pub use domain::Domain;
 pub use error::BuildError;
 pub use order::{Access, Claim};
 pub use registry::{Registry, RegistryBuilder};
