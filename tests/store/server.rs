@@ -130,7 +130,8 @@ impl Proxy {
         let (is_cut, to_server) = (proxy.is_cut.clone(), proxy.to_server.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let server = TcpStream::connect(("127.0.0.1", server)).unwrap();
+                let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { continue };
+                [&client, &server].into_iter().for_each(|stream| _ = stream.set_nodelay(true));
                 to_server.lock().unwrap().push(server.try_clone().unwrap());
                 for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
                 {
