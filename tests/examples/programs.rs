@@ -40,6 +40,23 @@ fn the_support_desk_pauses_for_a_refund_and_finishes_in_a_second_run() {
 }
 
 #[test]
+fn the_ledger_loses_payments_only_without_the_check() {
+    let whole =
+        |arguments: &[&str]| run("ledger", arguments, "").ends_with("has 1200 of the 1200 cents that were paid\n");
+    assert!(whole(&[]) && !whole(&["--unchecked"]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn on_postgres_the_ledger_is_whole_after_three_processes() {
+    let server = crate::server::Server::start(&[]);
+    let shown = run("ledger", &["--postgres", &server.url()], "");
+    let processes =
+        std::collections::BTreeSet::from_iter(shown.lines().filter_map(|line| Some(line.split_once(':')?.0)));
+    assert!(processes.len() == 3 && shown.contains("has 1200 of the 1200"), "{shown}");
+}
+
+#[test]
 fn the_agent_needs_no_arguments() {
     let shown = run("agent", &[], "");
     let expected = ["ok: fn main() { println!(\"hello\") }", "ok: In src/main.rs, line 1.", "3\\n", "serial total"];
