@@ -65,7 +65,7 @@ async fn main() -> Result<()> {
     let Options { verdict, file } = Options::parse();
     let journal = Store::sqlite(&file).await?.open("chat-1").await?;
     let so_far = Conversation::try_from(journal.contents())?;
-    let mut agent = Agent::new(model(&so_far), desk::session(&file, Duration::ZERO)?).with_journal(journal);
+    let mut agent = Agent::new(model(&so_far), desk::session(&file, Duration::ZERO)?.build()?).with_journal(journal);
 
     if let Some(verdict) = verdict {
         let resolution = match verdict {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OptionalExtension};
-use tool_runtime::{CallHandle, Decision, Registry, Session, tool, tools};
+use tool_runtime::{CallHandle, Decision, Registry, Session, SessionBuilder, tool, tools};
 
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS tickets (
@@ -56,9 +56,9 @@ async fn track(#[state] desk: &Desk, parcel: &str) -> String {
 }
 
 /// A session on the tickets in `file`, which defers each call that needs approval.
-pub fn session(file: &Path, latency: Duration) -> Result<Session> {
+pub fn session(file: &Path, latency: Duration) -> Result<SessionBuilder> {
     let db = Connection::open(file)?;
     db.execute_batch(SCHEMA)?;
     let builder = Session::builder(&Registry::collect()?).state(Desk { db: Mutex::new(db), latency });
-    Ok(builder.max_group_concurrency("carrier", 1).approver(|_| async { Decision::defer() }).build()?)
+    Ok(builder.max_group_concurrency("carrier", 1).approver(|_| async { Decision::defer() }))
 }

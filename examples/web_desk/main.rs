@@ -1,4 +1,4 @@
-//! The support desk as a web application, on a journal in SQLite.
+//! The support desk as a web application, on journals in SQLite, or as several replicas on PostgreSQL.
 //!
 //! ```sh
 //! cargo run --example web_desk
@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use tokio::net::TcpListener;
+use tool_runtime::Domain;
 use tool_runtime::llm::{Agent, Client, Format};
 use tool_runtime::store::Store;
 
@@ -29,6 +30,9 @@ struct Options {
     /// The file of the tickets and the journals.
     #[arg(long, default_value = "web-desk.db")]
     file: PathBuf,
+    /// The database in which replicas share the journals and their claims. The tickets stay in the file.
+    #[arg(long)]
+    postgres: Option<String>,
     /// A model's server, such as http://127.0.0.1:8080/v1. It gets the key in LLM_API_KEY, if that is set.
     #[arg(long)]
     base_url: Option<String>,
@@ -47,15 +51,19 @@ const SYSTEM: &str = "You work at a shop's support desk. Look a ticket up before
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let Options { port, file, base_url, model, format, latency } = Options::parse();
+    let Options { port, file, postgres, base_url, model, format, latency } = Options::parse();
     let key = std::env::var("LLM_API_KEY").unwrap_or_default();
     let client = match (base_url, model) {
         (Some(url), model) => Some(Client::new(format, url, model.unwrap_or_else(|| "default".into())).api_key(key)),
         (None, model) => model.map(|model| Client::from_env(format, model)).transpose()?,
     };
-    let (store, latency) = (Store::sqlite(&file).await?, Duration::from_millis(latency));
-    // All conversations share the session, so their calls on one ticket keep their order too.
-    let session = desk::session(&file, latency)?;
+    let (store, domain) = match postgres {
+        Some(url) => (Store::postgres(&url).await?, Domain::postgres(&url, "desk", ["tickets"]).await?),
+        None => (Store::sqlite(&file).await?, Domain::local(["tickets"])),
+    };
+    // All conversations share the session, and so its limit on the carrier.
+    let latency = Duration::from_millis(latency);
+    let session = desk::session(&file, latency)?.domain(&domain).build()?;
     let agent = move || match &client {
         Some(client) => Agent::new(client.clone().stream(true), session.clone()).system(SYSTEM),
         None => Agent::new(script::Script { pace: latency / 16 }, session.clone()),

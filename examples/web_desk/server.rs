@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use axum::extract::{DefaultBodyLimit, Path, Request, State};
@@ -11,6 +12,7 @@ use axum::response::sse::{Event, KeepAlive};
 use axum::response::{Html, IntoResponse, Response, Sse};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -26,9 +28,21 @@ struct App {
 }
 
 struct Chat {
-    /// The history as it was read from the journal, and all that has happened since.
+    /// The history as it was read from the journal, and all that has happened here since.
     events: watch::Sender<Vec<RunEvent>>,
+    /// Where those events lead. A run holds the lock until it has sent them all.
+    shown: Arc<tokio::sync::Mutex<Conversation>>,
     canceller: Mutex<Option<Canceller>>,
+}
+
+impl Chat {
+    /// Draws the conversation anew if another replica has changed it.
+    fn catch_up(&self, shown: &mut Conversation, saved: &Conversation) {
+        if shown != saved {
+            shown.clone_from(saved);
+            self.events.send_modify(|all| all.extend(saved.events()));
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -86,16 +100,27 @@ impl App {
         Ok(Conversation::try_from(&self.store.read(key).await?)?)
     }
 
-    async fn chat(&self, key: &str) -> anyhow::Result<Arc<Chat>> {
+    async fn chat(self: &Arc<Self>, key: &str) -> anyhow::Result<Arc<Chat>> {
         let mut chats = self.chats.lock().await;
         if let Some(chat) = chats.get(key).and_then(Weak::upgrade) {
             return Ok(chat);
         }
-        let events = watch::Sender::new(self.read(key).await?.events().collect());
-        let chat = Arc::new(Chat { events, canceller: Mutex::default() });
+        let chat =
+            Arc::new(Chat { events: watch::Sender::default(), shown: Arc::default(), canceller: Mutex::default() });
+        chat.catch_up(&mut *chat.shown.lock().await, &self.read(key).await?);
+        tokio::spawn(self.clone().poll(key.to_owned(), Arc::downgrade(&chat)));
         chats.retain(|_, chat| chat.strong_count() > 0);
         chats.insert(key.to_owned(), Arc::downgrade(&chat));
         Ok(chat)
+    }
+
+    async fn poll(self: Arc<Self>, key: String, chat: Weak<Chat>) {
+        while let Some(chat) = tokio::time::sleep(Duration::from_secs(1)).then(async |()| chat.upgrade()).await {
+            let mut shown = chat.shown.lock().await;
+            if let Ok(saved) = self.read(&key).await {
+                chat.catch_up(&mut shown, &saved);
+            }
+        }
     }
 }
 
@@ -124,14 +149,15 @@ async fn act(State(app): State<Arc<App>>, Path(key): Path<String>, Json(action):
 }
 
 /// Saves what the user has done, and leaves the agent running.
-async fn begin(app: &App, key: &str, action: Action) -> anyhow::Result<()> {
+async fn begin(app: &Arc<App>, key: &str, action: Action) -> anyhow::Result<()> {
     let chat = app.chat(key).await?;
     let journal = app.store.open(key).await.map_err(|error| match error.is_busy() {
         true => anyhow!("the desk is still working on this conversation"),
         false => error.into(),
     })?;
     let mut agent = (app.agent)().with_journal(journal);
-    let mut events = agent.events();
+    let (mut events, mut shown) = (agent.events(), chat.shown.clone().lock_owned().await);
+    chat.catch_up(&mut shown, agent.conversation());
     match action {
         Action::Prompt { seen, text, image } => {
             if agent.conversation().messages().iter().filter(|message| message.role() == Role::User).count() != seen {
@@ -151,13 +177,16 @@ async fn begin(app: &App, key: &str, action: Action) -> anyhow::Result<()> {
     *chat.canceller.lock().unwrap() = Some(agent.canceller());
     tokio::spawn(async move {
         // The events tell how the run has ended, and the journal is free by the time that they do.
-        let run = async move { drop(agent.resume().await) };
+        let run = async move {
+            drop(agent.resume().await);
+            agent.conversation().clone()
+        };
         let forward = async {
             while let Some(event) = events.recv().await {
                 chat.events.send_modify(|all| all.push(event));
             }
         };
-        tokio::join!(run, forward);
+        *shown = tokio::join!(run, forward).0;
     });
     Ok(())
 }

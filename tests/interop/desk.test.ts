@@ -8,7 +8,7 @@ import { test } from "node:test";
 
 import type { Locator, Page } from "playwright-core";
 
-import { Desk, picture, say, settled } from "./desk.ts";
+import { Desk, picture, postgres, say, settled } from "./desk.ts";
 
 const ASKS: string = "A refund needs your approval.";
 const button = (page: Page, name: string): Locator => page.getByRole("button", { name, exact: true });
@@ -108,6 +108,30 @@ test("a kill at a pause or in a refund loses nothing, and the page says what is 
   await button(page, "Continue").click();
   await settled(page, "• Laptop is late; 90000 cents refunded");
   assert.deepEqual(desk.refunded(), [1200, 90000, 0, 0]);
+});
+
+test("two replicas serve the same conversations, and their calls on one ticket take turns", async (t): Promise<void> => {
+  const url: string = postgres(t);
+  const one = await new Desk(t).start("--postgres", url, "--latency", "20");
+  const other = await new Desk(t, one).start("--postgres", url, "--latency", "20");
+  const page = await paused(one);
+  const far = await other.open();
+  await far.getByRole("link", { name: "Refund tickets 1 and 2" }).click();
+  await settled(far, ASKS);
+  await button(far, "Approve").click();
+  await Promise.all([page, far].map((tab): Promise<void> => settled(tab, "• Laptop is late; 90000 cents refunded")));
+  assert.deepEqual([one.refunded(), await page.locator(".user").count()], [[1200, 90000, 0, 0], 1]);
+
+  await say(page, "Refund ticket 4");
+  await settled(page, ASKS);
+  const slow = await (await new Desk(t, one).start("--postgres", url, "--latency", "60000")).open();
+  await slow.getByRole("link", { name: "Refund tickets 1 and 2" }).click();
+  await button(slow, "Approve").click();
+  await slow.locator(".call[data-state=running]").waitFor();
+  await button(far, "New conversation").click();
+  await far.getByText("How can the desk help?").waitFor();
+  await say(far, "Show ticket 4");
+  await far.getByText("waits for another replica").waitFor();
 });
 
 test("a reply streams, and can be stopped", async (t): Promise<void> => {

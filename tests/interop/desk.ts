@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { DatabaseSync } from "node:sqlite";
@@ -20,14 +20,16 @@ after((): Promise<void> => browser.close());
 export class Desk {
   url: string = "http://127.0.0.1:0";
   readonly #test: TestContext;
-  readonly #folder: string = mkdtempSync(`${tmpdir()}/web-desk-`);
+  readonly #folder: string;
   #server?: ChildProcess;
 
-  constructor(test: TestContext) {
+  /** A replica has the file of its `original`. */
+  constructor(test: TestContext, original?: Desk) {
     this.#test = test;
+    this.#folder = original ? original.#folder : mkdtempSync(`${tmpdir()}/web-desk-`);
     test.after(async (): Promise<void> => {
       await this.kill();
-      rmSync(this.#folder, { recursive: true });
+      rmSync(this.#folder, { recursive: true, force: true });
     });
   }
 
@@ -59,6 +61,21 @@ export class Desk {
     using shop = new DatabaseSync(`${this.#folder}/desk.db`, { timeout: 5000 });
     return shop.prepare("SELECT refunded FROM tickets ORDER BY id").all().map((row): unknown => row.refunded);
   }
+}
+
+/** Starts PostgreSQL on a socket of its own, for the length of a test, and returns its URL. It refuses to run as root. */
+export function postgres(test: TestContext): string {
+  const folder: string = mkdtempSync(`${tmpdir()}/web-desk-`);
+  const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
+  if (user) chownSync(folder, user.uid, user.gid);
+  const run = (program: string, ...flags: string[]): void => void execFileSync(program, ["-D", "data", ...flags], { ...user, cwd: folder, stdio: "ignore" });
+  run("initdb", "-U", "desk", "-A", "trust", "-E", "UTF8", "--locale", "C", "--no-sync");
+  run("pg_ctl", "start", "-w", "-o", `-k ${folder} -c listen_addresses=''`);
+  test.after((): void => {
+    run("pg_ctl", "stop", "-m", "immediate");
+    rmSync(folder, { recursive: true });
+  });
+  return `postgres://desk@${encodeURIComponent(folder)}/postgres`;
 }
 
 export async function say(page: Page, text: string): Promise<void> {

@@ -135,7 +135,10 @@ async fn a_call_keeps_its_id_across_a_pause_and_a_restart_and_ends_once() {
     drop(agent);
 
     let mut agent = open().await;
-    assert_eq!(reader.brief(agent.conversation().events()), format!("prompt, {message}, call_awaiting a"));
+    assert_eq!(
+        reader.brief(agent.conversation().events()),
+        format!("history_replaced, prompt, {message}, call_awaiting a")
+    );
     let mut events = agent.events();
     agent.resolve(reader.0[0].clone(), Resolution::approve()).await.unwrap();
     agent.step().await.unwrap();

@@ -67,7 +67,7 @@ function status() {
   if (transcript.end?.reason === "failed") return `The run failed: ${transcript.end.message}`;
   if (transcript.awaits) return "A refund needs your approval.";
   if (transcript.end?.reason === "cancelled") return "Stopped.";
-  return transcript.isAnswered ? "" : "The desk was interrupted.";
+  return transcript.isAnswered ? "" : "The desk has not finished.";
 }
 
 function draw() {
@@ -103,8 +103,9 @@ function follow() {
   own.onmessage = ({ data }) => {
     /** @type {import("./transcript.js").RunEvent} */
     const event = JSON.parse(data);
+    if (event.type === "history_replaced") transcript = new Transcript(part("transcript"), act);
     transcript.take(event);
-    if (event.type === "run_started" && transcript.prompts === 1) void listChats();
+    if (event.type === "prompt" && transcript.prompts === 1) void listChats();
     drawSoon();
   };
   own.onerror = () => {

@@ -3,14 +3,14 @@
 /**
  * @typedef {{ media_type: string, base64: string }} Picture
  * @typedef {{ type: "prompt", text: string, attachments: Picture[] }
- *   | { type: "run_started" | "message_started" | "message_ended" | "restart" | "lagged" }
+ *   | { type: "run_started" | "message_started" | "message_ended" | "restart" | "lagged" | "history_replaced" }
  *   | { type: "text" | "reasoning", text: string }
  *   | { type: "usage", total: { input_tokens: number, output_tokens: number } }
  *   | { type: "arguments", id: string, name: string, text: string }
  *   | { type: "call_queued", id: string, name: string, arguments: string, behind: string[], time: number | null }
  *   | { type: "call_started", id: string, time: number }
  *   | { type: "call_awaiting", id: string, name: string, arguments: string }
- *   | { type: "call_resolved", id: string }
+ *   | { type: "call_resolved" | "call_contended", id: string }
  *   | { type: "call_ended", id: string, status: string, text: string, time: number | null }
  *   | { type: "run_ended", reason: string, message?: string }} RunEvent
  * @typedef {(action: Record<string, unknown>) => Promise<boolean>} Act
@@ -57,7 +57,7 @@ class Call {
   }
 
   get isOpen() {
-    return ["writing", "waiting", "running", "awaiting"].includes(this.row.dataset.state ?? "");
+    return ["writing", "waiting", "contended", "running", "awaiting"].includes(this.row.dataset.state ?? "");
   }
 
   /** Ends the open span at `time`, and perhaps begins another. @param {number | null} time @param {boolean} [waits] */
@@ -204,6 +204,8 @@ export class Transcript {
     } else if (event.type === "call_started") {
       call.mark(event.time, false);
       call.set("running", "running");
+    } else if (event.type === "call_contended") {
+      call.set("contended", "waits for another replica");
     } else if (event.type === "call_resolved") {
       call.set("waiting", "");
     } else if (event.type === "call_ended") {

@@ -5,13 +5,14 @@ use crate::call::{Checkpoint, Status};
 use crate::llm::{Conversation, Message, Role};
 
 impl Conversation {
-    /// The messages as [events](crate::llm::Agent::events), so that an interface draws a history as it draws a run.
+    /// The messages as [events](crate::llm::Agent::events), so that an interface draws a history as it draws a run. They begin
+    /// with [`RunEvent::HistoryReplaced`].
     ///
     /// A conversation keeps no times, claims, usage, reasoning or calls of sub-agents. The calls of a paused message
     /// have the ids that later events give them, and the others have their own.
     pub fn events(&self) -> impl Iterator<Item = RunEvent> {
         let awaiting = self.checkpoint().into_iter().flat_map(RunEvent::awaiting);
-        self.messages().iter().flat_map(events).chain(awaiting)
+        [RunEvent::HistoryReplaced {}].into_iter().chain(self.messages().iter().flat_map(events)).chain(awaiting)
     }
 }
 
