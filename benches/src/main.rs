@@ -3,6 +3,7 @@
 mod chart;
 mod compile;
 mod dispatch;
+mod domains;
 mod growth;
 mod instructions;
 mod journals;
@@ -16,10 +17,11 @@ mod turns;
 mod workloads;
 
 fn main() {
-    let sections: [(&str, fn()); 11] = [
+    let sections: [(&str, fn()); 12] = [
         ("turns", turns::run),
         ("streams", streams::run),
         ("journals", journals::run),
+        ("domains", domains::run),
         ("dispatch", dispatch::run),
         ("overheads", overheads::run),
         ("instructions", instructions::run),

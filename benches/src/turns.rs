@@ -13,7 +13,7 @@ use crate::workloads::{self, Job};
 pub const SEEDS: u64 = 20;
 pub const CONTESTANTS: [&str; 4] = ["tool-runtime", "One fair RwLock", "Batches of reads", "Serial"];
 
-fn access(job: &Job) -> Access {
+pub fn access(job: &Job) -> Access {
     let Some((group, keys)) = job.node.split_first() else { return Access::read() };
     keys.iter().fold(if job.write { Claim::write(group) } else { Claim::read(group) }, Claim::key).into()
 }
@@ -66,7 +66,7 @@ fn batches(jobs: &[Job]) -> BoxFuture<'_, ()> {
     })
 }
 
-fn locked(jobs: &[Job]) -> BoxFuture<'_, ()> {
+pub fn locked(jobs: &[Job]) -> BoxFuture<'_, ()> {
     Box::pin(async move {
         let lock = &RwLock::new(());
         let guarded = jobs.iter().map(|job| async move {
