@@ -13,6 +13,7 @@ pages! {
     readme "../../README.md"
     architecture "../../ARCHITECTURE.md"
     arguments "../../docs/arguments.md"
+    domains "../../docs/domains.md"
     durability "../../docs/durability.md"
     events "../../docs/events.md"
     llm_loop "../../docs/llm-loop.md"
