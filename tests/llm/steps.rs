@@ -122,5 +122,7 @@ async fn a_refused_prompt_changes_nothing_and_is_told_once() {
     agent.push(" ");
     assert!(matches!(agent.step().await, Err(Error::InvalidRequest { .. })));
     assert!(matches!(agent.step().await, Err(Error::Awaiting { calls: 1, .. })));
+    agent.push(" ");
+    assert!(matches!(agent.ask("Fine.").await, Err(Error::InvalidRequest { .. })));
     assert_eq!(agent.conversation(), &before);
 }

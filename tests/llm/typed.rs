@@ -160,6 +160,27 @@ async fn a_typed_run_goes_on_after_a_pause_and_gives_its_reply_again() {
     }
 }
 
+#[tokio::test]
+async fn words_around_a_string_are_not_taken_for_it() {
+    for reply in [r#"Here it is: {"value":"Paris"}"#, "```\nParis\n```"] {
+        let mut agent = Agent::new(ScriptedModel::new().text(reply).text("Paris"), session());
+        assert_eq!(agent.ask_for::<String>("Go.").await.unwrap(), "Paris");
+    }
+}
+
+#[tokio::test]
+async fn a_correction_forces_no_call_even_in_a_later_run() {
+    let format = Format::OpenAiChat;
+    let canned = |text, calls: &[_]| Canned::new(200, stream(format, text, calls, false).concat());
+    let script = [canned("", &[keyed("1", "put", "a")]), canned("No.", &[]), Canned::new(400, "no"), canned(OSLO, &[])];
+    let server = Server::start(script).await;
+    let mut agent = Agent::new(Client::new(format, &server.url, "m"), session()).tool_choice(ToolChoice::Required);
+    agent.ask_for::<City>("Go.").await.unwrap_err();
+    agent.resume_for::<City>().await.unwrap();
+    let forced = server.requests().into_iter().map(|(_, body)| body["tool_choice"] == "required");
+    assert_eq!(Vec::from_iter(forced), [true, false, false, false]);
+}
+
 /// The keys of `value`, down to a schema.
 fn outline(value: &Value) -> Value {
     match value {

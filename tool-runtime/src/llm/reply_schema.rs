@@ -117,6 +117,8 @@ fn wrapped(text: &str) -> String {
     match text {
         _ if text.starts_with('{') && !arguments::object(text).is_some_and(is_bare) => text.to_owned(),
         _ if is_json_like(text) || is_scalar(text) => format!(r#"{{"value":{text}}}"#),
+        // The words around a value are no part of it, so the model is asked again.
+        _ if text.contains(r#""value""#) || text.contains("```") => text.to_owned(),
         _ => json!({ "value": text }).to_string(),
     }
 }

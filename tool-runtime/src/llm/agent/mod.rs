@@ -160,9 +160,16 @@ impl Agent {
     /// The prompt stays in the conversation, so try again with [`Agent::resume`]. One that is [refused](Self::push)
     /// does not.
     pub async fn ask(&mut self, prompt: impl Into<Prompt>) -> Result<Reply, Error> {
-        self.end_run();
-        self.push(prompt);
+        self.begin(prompt.into())?;
         self.resume().await
+    }
+
+    /// An earlier prompt's refusal comes before this one is added, so that it is never added and refused.
+    fn begin(&mut self, prompt: Prompt) -> Result<(), Error> {
+        self.end_run();
+        self.refusal.take().map_or(Ok(()), Err)?;
+        self.push(prompt);
+        Ok(())
     }
 
     /// Like [`Agent::ask`], without a new message: after an error, a pause, a cancel or a restart.

@@ -6,6 +6,7 @@ use std::pin::pin;
 use tracing::{Instrument, Span};
 
 use super::run::Run;
+use super::typed::CORRECTION;
 use super::{Agent, Reply};
 use crate::call::Withheld;
 use crate::llm::outlet::Outlet;
@@ -32,7 +33,7 @@ impl Agent {
                 let (response, turn) = tokio::select! {
                     biased;
                     () = &mut cancelled => return Err(Error::Cancelled),
-                    responded = agent.respond(&span, reply, run.corrections > 0) => responded?,
+                    responded = agent.respond(&span, reply) => responded?,
                 };
                 run.usage += response.usage;
                 agent.take(&response, turn, cancelled.as_mut()).await?;
@@ -64,12 +65,7 @@ impl Agent {
     }
 
     /// Gets the next message, with all its calls in a streaming turn.
-    async fn respond(
-        &mut self,
-        span: &Span,
-        reply: Option<&ReplySchema>,
-        is_correcting: bool,
-    ) -> Result<(Response, Turn), Error> {
+    async fn respond(&mut self, span: &Span, reply: Option<&ReplySchema>) -> Result<(Response, Turn), Error> {
         let view = self.view()?;
         view.recall(self.history.conversation.messages().iter().flat_map(Message::outcomes));
         let mut request = Request::new(&self.history.conversation, view.registry());
@@ -78,9 +74,9 @@ impl Agent {
         request.max_calls = self.max_calls;
         request.reply = reply;
         let last = self.history.conversation.messages().iter().rfind(|message| !message.is_continued());
-        let prompted = last.is_none_or(|last| last.role == Role::User);
         // A correction is no prompt, or a forced call would have its effect again.
-        if prompted && !is_correcting || self.tool_choice == ToolChoice::None {
+        let prompted = last.is_none_or(|last| last.role == Role::User && !last.text().starts_with(CORRECTION));
+        if prompted || self.tool_choice == ToolChoice::None {
             request.tool_choice = self.tool_choice.clone();
         }
         request.previews = self.reporter.feed.is_heard();

@@ -10,6 +10,9 @@ use crate::llm::{Error, Prompt, ReplySchema, StopReason};
 /// How often in one run the model is told that its reply does not fit.
 const MAX_CORRECTIONS: usize = 2;
 
+/// How each correction begins. Saved conversations are read by it, so it must never change.
+pub(super) const CORRECTION: &str = "Your reply cannot be used:\n";
+
 impl Agent {
     /// Like [`Agent::ask`], for a reply of type `T`. The model may call tools on the way.
     ///
@@ -34,8 +37,7 @@ impl Agent {
     ///
     /// As for [`Agent::ask`], and [`Error::InvalidReply`] if the model refuses or its third reply does not fit.
     pub async fn ask_for<T: DeserializeOwned + JsonSchema>(&mut self, prompt: impl Into<Prompt>) -> Result<T, Error> {
-        self.end_run();
-        self.push(prompt);
+        self.begin(prompt.into())?;
         self.resume_for().await
     }
 
@@ -91,9 +93,7 @@ impl Agent {
             return Err(Error::InvalidReply { reason });
         }
         run.corrections += 1;
-        self.push(format!(
-            "Your reply cannot be used:\n{problems}\nReply again, with nothing but JSON that fits the schema."
-        ));
+        self.push(format!("{CORRECTION}{problems}\nReply again, with nothing but JSON that fits the schema."));
         Ok(None)
     }
 }
