@@ -126,3 +126,17 @@ async fn a_refused_prompt_changes_nothing_and_is_told_once() {
     assert!(matches!(agent.ask("Fine.").await, Err(Error::InvalidRequest { .. })));
     assert_eq!(agent.conversation(), &before);
 }
+
+#[tokio::test]
+async fn what_the_listener_has_failed_to_save_is_shown_again() {
+    let saved = Arc::new(Mutex::new(Vec::new()));
+    let (kept, mut is_full) = (saved.clone(), true);
+    let mut agent = Agent::new(two_puts(), session()).on_change(move |conversation| {
+        *kept.lock().unwrap() =
+            if std::mem::take(&mut is_full) { Err("the disk is full")? } else { texts(conversation) };
+        Ok(())
+    });
+    agent.push("Go.");
+    assert!(agent.save().await.is_err() && agent.save().await.is_ok());
+    assert_eq!(*saved.lock().unwrap(), ["Go."]);
+}

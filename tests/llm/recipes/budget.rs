@@ -7,5 +7,6 @@ pub async fn run(agent: &mut Agent, budget: u64) -> Result<Option<Reply>, Error>
         }
     }
     agent.end_run();
+    agent.save().await?;
     Ok(None)
 }

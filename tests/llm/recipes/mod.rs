@@ -61,7 +61,9 @@ async fn a_budget_holds_across_a_restart() {
     let (store, model, session) = (Store::memory(), gets("abc"), session());
     assert_eq!(budget::run(&mut prompted(&store, model.clone(), &session).await, 30).await.unwrap(), None);
     let mut agent = open(&store, model.clone(), &session).await;
+    agent.push("Well?");
     assert_eq!((budget::run(&mut agent, 30).await.unwrap(), model.seen().len()), (None, 2));
+    assert_eq!(texts(&Conversation::try_from(&store.read("chat").await.unwrap()).unwrap())[3], "Well?");
     assert_eq!(budget::run(&mut agent, 100).await.unwrap().unwrap().text(), "Done.");
     assert_eq!(log(&session), ["get a", "get b", "get c"]);
 }

@@ -17,7 +17,7 @@ pub(super) struct History {
     pub(super) step_usage: Vec<Usage>,
     pub(super) usage: Usage,
     pub(super) listener: Box<Listener>,
-    /// The listener has not seen the conversation as it is.
+    /// The listener has not seen the conversation as it is, or has failed on it.
     is_unseen: bool,
     /// It has been given each change of the conversation, though not all may be saved.
     journal: Option<Writer>,
@@ -130,11 +130,11 @@ impl History {
 
     /// Shows the listener the conversation, unless it has seen it as it is.
     pub(super) fn show(&mut self) -> Result<(), Error> {
-        if std::mem::take(&mut self.is_unseen) {
-            (self.listener)(&self.conversation).map_err(Error::Other)
-        } else {
-            Ok(())
+        if self.is_unseen {
+            (self.listener)(&self.conversation).map_err(Error::Other)?;
+            self.is_unseen = false;
         }
+        Ok(())
     }
 
     fn writer(&mut self) -> Result<Option<&mut Writer>, store::Error> {
