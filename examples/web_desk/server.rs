@@ -28,8 +28,8 @@ struct App {
 }
 
 struct Chat {
-    /// The history as it was read from the journal, and all that has happened here since.
-    events: watch::Sender<Vec<RunEvent>>,
+    /// The history as it was read from the journal, and all that has happened here since, after so many older events.
+    events: watch::Sender<(usize, Vec<RunEvent>)>,
     /// Where those events lead. A run holds the lock until it has sent them all.
     shown: Arc<tokio::sync::Mutex<Conversation>>,
     canceller: Mutex<Option<Canceller>>,
@@ -40,7 +40,7 @@ impl Chat {
     fn catch_up(&self, shown: &mut Conversation, saved: &Conversation) {
         if shown != saved {
             shown.clone_from(saved);
-            self.events.send_modify(|all| all.extend(saved.events()));
+            self.events.send_modify(|(older, all)| (*older, *all) = (*older + all.len(), saved.events().collect()));
         }
     }
 }
@@ -137,8 +137,9 @@ async fn follow(State(app): State<Arc<App>>, Path(key): Path<String>) -> Result<
     let chat = app.chat(&key).await?;
     let events = futures_util::stream::unfold((chat, 0), async |(chat, sent)| {
         let mut events = chat.events.subscribe();
-        let next = Event::default().json_data(&events.wait_for(|all| all.len() > sent).await.ok()?[sent]);
-        Some((next, (chat, sent + 1)))
+        let (older, all) = &*events.wait_for(|(older, all)| older + all.len() > sent).await.ok()?;
+        let next = sent.max(*older);
+        Some((Event::default().json_data(&all[next - older]), (chat, next + 1)))
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }
@@ -183,7 +184,7 @@ async fn begin(app: &Arc<App>, key: &str, action: Action) -> anyhow::Result<()> 
         };
         let forward = async {
             while let Some(event) = events.recv().await {
-                chat.events.send_modify(|all| all.push(event));
+                chat.events.send_modify(|(_, all)| all.push(event));
             }
         };
         *shown = tokio::join!(run, forward).0;

@@ -158,6 +158,8 @@ async fn a_new_prompt_ends_the_calls_that_were_pending() {
     assert_eq!(Vec::from_iter(told.iter().filter_map(|event| event["external"].as_bool())), [false, true]);
     agent.push("Never mind.");
     assert_eq!(reader.brief(events.drain()), "call_ended a cancelled, call_ended b interrupted, prompt");
+    agent.set_conversation(prompted());
+    assert_eq!(reader.brief(events.drain()), "history_replaced, prompt");
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use super::Agent;
 use crate::error::BuildError;
 use crate::llm::search::Search;
-use crate::llm::{Conversation, Delta, Model, RunEvent, ToolChoice};
+use crate::llm::{Conversation, Delta, Model, ToolChoice};
 use crate::registry::Registry;
 use crate::session::Session;
 use crate::store::Journal;
@@ -139,11 +139,13 @@ impl Agent {
     }
 
     /// Replaces the history, as with a shorter one. A journal gets it as one more record, at the next step or
-    /// [save](Self::save).
+    /// [save](Self::save). Readers of events are told it from its start.
     pub fn set_conversation(&mut self, conversation: Conversation) {
         self.history.replace(conversation);
         self.history.change();
         self.turn = None;
-        self.reporter.feed.say(|| RunEvent::HistoryReplaced {});
+        if self.reporter.feed.is_heard() {
+            self.conversation().events().for_each(|event| self.reporter.feed.say(|| event));
+        }
     }
 }

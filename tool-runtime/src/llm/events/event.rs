@@ -27,7 +27,7 @@ pub enum RunEvent {
         #[serde(serialize_with = "each_attachment")]
         attachments: Vec<Attachment>,
     },
-    /// The conversation was [replaced](crate::llm::Agent::set_conversation), or is about to be told from its start.
+    /// All so far is void, and the [history](crate::llm::Conversation::events) follows from its start.
     #[non_exhaustive]
     HistoryReplaced {},
     /// A run has begun. Each has one `RunEnded`.
