@@ -14,7 +14,7 @@ fn with_tokens(client: Client) -> Client {
     let count = Arc::new(AtomicUsize::new(0));
     client.headers_with(move || {
         let token = format!("Bearer token-number-{}\n", count.fetch_add(1, Ordering::Relaxed));
-        async { Ok::<_, Error>([("authorization", token)]) }
+        async { Ok::<_, Error>([("authorization", token), ("cookie", "id=cookie-value; region=eu".to_owned())]) }
     })
 }
 
@@ -41,13 +41,17 @@ const TOKEN: &str = "authorization: bearer token-number-0";
 #[tokio::test]
 async fn each_attempt_has_a_fresh_token_in_place_of_the_key_and_no_error_shows_one() {
     let busy = Canned::new(503, "busy").header("retry-after: 0");
-    let expired = Canned::new(401, json!({ "error": { "message": "token-number-2 has expired" } }).to_string());
+    let expired =
+        Canned::new(401, json!({ "error": { "message": "token-number-2 of cookie-value has expired" } }).to_string());
     let server = Server::start([busy, hi(Format::OpenAiChat), expired]).await;
     let client = with_tokens(Client::new(Format::OpenAiChat, &server.url, "m").api_key("an-old-key"));
     let mut agent = Agent::new(client, session());
     agent.ask("Go.").await.unwrap();
     let error = format!("{:?}", agent.ask("More.").await.unwrap_err());
-    assert!(error.contains("has expired") && !error.contains("token-number"), "{error}");
+    assert!(
+        error.contains("has expired") && !error.contains("token-number") && !error.contains("cookie-value"),
+        "{error}"
+    );
     assert_eq!(server.requests().len(), 3);
     for (number, (head, _)) in server.requests().iter().enumerate() {
         assert_head(head, "/v1/chat/completions", &format!("authorization: bearer token-number-{number}"));

@@ -184,7 +184,7 @@ impl Client {
     }
 
     fn secrets(&self) -> Secrets {
-        let in_headers = self.headers.iter().filter_map(|(_, value)| value.split(' ').next_back());
+        let in_headers = self.headers.iter().flat_map(|(_, value)| value.split([' ', ',', ';', '=']));
         Secrets::new(self.api_key.as_deref(), self.base_url().ok().as_ref(), in_headers)
     }
 }
