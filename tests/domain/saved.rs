@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tool_runtime::Status::{self, Ok as Done, Pending, Stale};
 use tool_runtime::llm::{Agent, Conversation, Message, RunEvent, ScriptedModel};
 use tool_runtime::store::{Backend, Error, Log, Store};
-use tool_runtime::{Checkpoint, Resolution, Session};
+use tool_runtime::{Call, Checkpoint, Registry, Resolution, Session, Tool};
 
 use crate::support::*;
 
@@ -18,6 +18,7 @@ on_each_kind! {
     a_write_that_a_crash_has_cut_short_is_not_stale_by_its_own_attempt,
     another_session_starts_once_the_outcome_that_it_waited_for_is_saved,
     an_agents_events_tell_of_a_wait,
+    an_external_call_reads_and_writes_as_of_when_it_was_handed_out,
 }
 
 fn reloaded<T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug>(value: &T) -> T {
@@ -57,6 +58,22 @@ async fn an_edit_is_checked_against_what_was_seen_of_its_new_resource(desk: &Des
     checkpoint.resolve(1, Resolution::edit(r#"{"claims":"w:fs/b"}"#)).unwrap();
     careful.advance(&mut checkpoint).await;
     assert_eq!(statuses(checkpoint.outcomes()), [Done, Stale]);
+}
+
+async fn an_external_call_reads_and_writes_as_of_when_it_was_handed_out(desk: &Desk) {
+    let external = |(name, claims)| Tool::external(name, "Ask.", json!({})).unwrap().fixed_access(access(claims));
+    let tools = Registry::builder().tools([("look", "r:db#1"), ("change", "w:db#2")].map(external)).build().unwrap();
+    let [careful, other] = [desk.careful(), desk.careful()];
+    run(&other, "r:db#2").await;
+    let mut checkpoint = Checkpoint::new(["look", "change"].map(|name| Call::new("", name, "{}")));
+    careful.with_registry(&tools).unwrap().advance(&mut checkpoint).await;
+    assert_eq!([run(&other, "w:db#1").await, run(&other, "w:db#2").await], [Done, Stale]);
+
+    let (mut checkpoint, careful) = (reloaded(&checkpoint), desk.careful());
+    (0..2).for_each(|position| checkpoint.resolve(position, Resolution::answer("so")).unwrap());
+    careful.with_registry(&tools).unwrap().advance(&mut checkpoint).await;
+    assert_eq!(statuses(reloaded(&checkpoint).outcomes()), [Done; 2]);
+    assert_eq!([run(&careful, "w:db#1").await, run(&careful, "w:db#2").await], [Stale, Done]);
 }
 
 /// One request: a new agent in a new session makes one call.

@@ -1,6 +1,8 @@
 //! What a checkpoint knows of one call.
 
-use super::mark::Basis;
+use std::sync::Arc;
+
+use super::mark::{Basis, Mark};
 use super::outcome::{Answer, Outcome, Status, denied, pending};
 use super::request::Call;
 use super::resolution::Resolved;
@@ -26,6 +28,8 @@ pub(crate) struct Standing {
     pub(crate) footprint: Option<Footprint>,
     /// Present once a writer has been admitted by a session that refuses stale writes.
     pub(crate) basis: Option<Basis>,
+    /// The mark of an external call, from when it was handed out. Its answer may be that old.
+    pub(crate) mark: Option<Arc<Mark>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,6 +86,7 @@ impl Entry {
         if outcome.status == Status::Pending {
             standing.amended.take_if(|amended| (&amended.name, &amended.arguments) == (&call.name, &call.arguments));
             standing.amended.iter_mut().for_each(|amended| amended.id.clone_from(&call.id));
+            standing.mark = outcome.mark.take().or(standing.mark);
             outcome.name.clone_from(&standing.amended.as_ref().unwrap_or(call).name);
             outcome.output = pending(standing.stage == Stage::Awaiting, standing.attempt.is_some()).1;
         } else {

@@ -126,7 +126,8 @@ impl Turn {
 impl Session {
     /// Another session may have begun the turn, and its writes are not those of somebody else.
     fn inherit_writes(&self, checkpoint: &Checkpoint) {
-        let marks = checkpoint.outcomes().iter().filter_map(|outcome| outcome.mark.as_ref());
+        let handed_out = checkpoint.standings().iter().flat_map(|standing| &standing.mark);
+        let marks = checkpoint.outcomes().iter().flat_map(|outcome| &outcome.mark).chain(handed_out);
         let ended = marks.filter(|mark| !mark.claims.access(&[]).is_read_only()).map(|mark| mark.number);
         let earlier = checkpoint.standings().iter().flat_map(|standing| &standing.basis).flat_map(|basis| &basis.own);
         self.feed(|state| state.inherit(earlier.copied().chain(ended)));

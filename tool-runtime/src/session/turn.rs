@@ -221,8 +221,8 @@ impl Turn {
             let is_unusual = resumed.is_some() || session.registry().at(tool).is_external();
             let is_answered = resumed.as_ref().is_some_and(|resumed| resumed.standing.is_answered());
             let asks = needs_approval || !session.settings().policies.is_empty() && !is_answered;
-            let share =
-                state.share(self.id, &access, resumed.as_ref().and_then(|resumed| resumed.standing.basis.as_ref()));
+            // A call that somebody else has answered has had its effect.
+            let share = if is_answered { None } else { state.share(self.id, &access, resumed.as_deref()) };
             let (session, signals) = (session.clone(), Signals::new(needs_approval));
             let inner = Inner {
                 session,

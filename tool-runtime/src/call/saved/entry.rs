@@ -1,14 +1,14 @@
 //! The stored form of how far one call has come.
 //!
-//! A member whose loss would let a call run is never optional, so that damage is an error. The one
-//! exception is a `basis`, which most sessions know nothing of.
+//! A member whose loss would let a call run is never optional, so that damage is an error. The
+//! exceptions are a `basis` and a `mark`, which most sessions know nothing of.
 
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{SavedImage, SavedOutcome, load_output, save_images};
 use crate::arguments::{Repair, RepairKind};
 use crate::call::outcome::pending;
-use crate::call::{Attempt, Basis, Call, Entry, Footprint, Outcome, Output, Resolved, Stage, Standing, Status};
+use crate::call::{Attempt, Basis, Call, Entry, Footprint, Mark, Outcome, Output, Resolved, Stage, Standing, Status};
 use crate::order::Recorded;
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,8 @@ enum SavedState {
         edited: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         basis: Option<Basis>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mark: Option<Mark>,
     },
     Ended(SavedOutcome),
 }
@@ -98,7 +100,8 @@ enum SavedRepairKind {
 
 impl From<Entry> for SavedEntry {
     fn from(Entry { standing, outcome }: Entry) -> Self {
-        let Standing { stage, amended, is_edited: edited, attempt, footprint, basis } = standing;
+        let Standing { stage, amended, is_edited: edited, attempt, footprint, basis, mark } = standing;
+        let mark = mark.as_deref().cloned();
         let stage = match stage {
             Stage::Waiting => SavedStage::Waiting,
             Stage::Awaiting => SavedStage::Awaiting,
@@ -119,7 +122,7 @@ impl From<Entry> for SavedEntry {
         let repair = |repair: &Repair| SavedRepair { kind: repair.kind(), path: repair.path().to_owned() };
         Self {
             state: match outcome.status {
-                Status::Pending => SavedState::Pending { stage, attempt, amended, edited, basis },
+                Status::Pending => SavedState::Pending { stage, attempt, amended, edited, basis, mark },
                 _ => SavedState::Ended((&outcome).into()),
             },
             footprint: footprint.map(|Footprint { claims, held, is_read_only: read_only, in_doubt }| SavedFootprint {
@@ -140,8 +143,10 @@ impl SavedEntry {
             Footprint { claims, held, is_read_only, in_doubt }
         });
         let repairs = self.repairs.into_iter().map(|repair| Repair::new(repair.kind, repair.path)).collect();
-        let (stage, attempt, amended, is_edited, basis) = match self.state {
-            SavedState::Pending { stage, attempt, amended, edited, basis } => (stage, attempt, amended, edited, basis),
+        let (stage, attempt, amended, is_edited, basis, mark) = match self.state {
+            SavedState::Pending { stage, attempt, amended, edited, basis, mark } => {
+                (stage, attempt, amended, edited, basis, mark.map(Into::into))
+            }
             SavedState::Ended(outcome) => {
                 let outcome = Outcome { repairs, ..outcome.load()? };
                 if outcome.status == Status::Pending || !outcome.status.never_ran() && footprint.is_none() {
@@ -172,6 +177,6 @@ impl SavedEntry {
         let amended = amended.map(|SavedAmendment { name, arguments }| Call::new("", name, arguments));
         let (status, output) = pending(false, false);
         let outcome = Outcome { repairs, ..Outcome::new(&Call::new("", "", ""), status, output) };
-        Ok(Entry { standing: Standing { stage, amended, is_edited, attempt, footprint, basis }, outcome })
+        Ok(Entry { standing: Standing { stage, amended, is_edited, attempt, footprint, basis, mark }, outcome })
     }
 }

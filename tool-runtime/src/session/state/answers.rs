@@ -104,7 +104,9 @@ impl State {
     fn amend(&mut self, call: &CallHandle, answer: Answer) -> Answer {
         let turn = call.0.position.turn;
         let answer = call.amend(answer, self.machine.is_halted(turn));
-        self.turns[turn.slot()].has_paused |= answer.0 == Status::Pending;
+        let record = &mut self.turns[turn.slot()];
+        record.has_paused |= answer.0 == Status::Pending;
+        record.outcomes[call.0.position.index].mark = call.before().and_then(|standing| standing.mark.clone());
         answer
     }
 

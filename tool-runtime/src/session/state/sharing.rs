@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::State;
-use crate::call::{Basis, Mark, Status, random};
+use crate::call::{Mark, Status, random};
 use crate::contain::lock;
 use crate::order::{Access, Recorded, Ticket};
 use crate::schedule::TurnId;
 use crate::session::arbiter::{Arbiter, Release, Request, Seat, Verdict};
 use crate::session::effect::Effect;
-use crate::session::handle::CallHandle;
+use crate::session::handle::{CallHandle, DEFERRED, Resumed};
 use crate::session::seen::Seen;
 use crate::session::settings::Settings;
 use crate::session::share::{Grant, Share};
@@ -50,27 +50,26 @@ impl State {
         &self,
         turn: TurnId,
         access: &Access,
-        before: Option<&Basis>,
+        resumed: Option<&Resumed>,
     ) -> Option<Box<Share>> {
         #[inline(never)]
-        fn share(sharing: &Sharing, turn: TurnId, access: &Access, before: Option<&Basis>) -> Option<Box<Share>> {
+        fn share(sharing: &Sharing, turn: TurnId, access: &Access, resumed: Option<&Resumed>) -> Option<Box<Share>> {
             let access = sharing.within(access)?;
             let seen = sharing.seen.as_ref().filter(|_| !access.is_read_only());
+            let before = resumed.and_then(|resumed| resumed.standing.basis.as_ref());
             let basis = seen.map(|seen| seen.basis(&access, turn.serial(), before));
             Some(Box::new(Share { access, basis, grant: Mutex::new(None) }))
         }
-        share(self.sharing.as_ref()?, turn, access, before)
+        share(self.sharing.as_ref()?, turn, access, resumed)
     }
 
     pub(super) fn ask(&mut self, ticket: Ticket) {
         let Some(sharing) = self.sharing.as_mut().filter(|_| self.machine.is_asking(ticket)) else { return };
         let call = self.machine.data(ticket).call.clone();
         let Share { access, basis, .. } = call.share();
-        // A call that somebody else has answered has had its effect.
-        let basis = basis.as_ref().filter(|_| !call.before().is_some_and(|standing| standing.is_answered()));
         let inherited =
             sharing.seen.as_ref().filter(|_| !access.is_read_only()).map(Seen::inherited).unwrap_or_default();
-        let seen = basis.map(|basis| basis.seen.clone()).unwrap_or_default();
+        let seen = basis.as_ref().map(|basis| basis.seen.clone()).unwrap_or_default();
         let request = Request { access: access.clone(), author: sharing.author, inherited, seen };
         let (seat, verdict) = sharing.domain.ask(call.clone(), request);
         sharing.seats.insert(ticket.number(), Seated { seat, has_run: false });
@@ -122,7 +121,8 @@ impl State {
     pub(super) fn mark(&mut self, call: &CallHandle) {
         let outcome = &mut self.turns[call.0.position.turn.slot()].outcomes[call.0.position.index];
         let (share, Some(Sharing { seats, seen, .. })) = (call.share(), self.sharing.as_deref_mut()) else { return };
-        let has_run = !outcome.status.never_ran() && self.machine.is_running(call.0.ticket);
+        let is_handed_out = call.has(DEFERRED) && call.tool().is_external();
+        let has_run = (is_handed_out || !outcome.status.never_ran()) && self.machine.is_running(call.0.ticket);
         seats.entry(call.0.ticket.number()).and_modify(|seated| seated.has_run = has_run);
         if let Some((seen, Grant { domain, number })) = seen.as_mut().zip(share.grant()).filter(|_| has_run) {
             outcome.mark = Some(Arc::new(Mark { domain, number, claims: Recorded::new(&share.access) }));
