@@ -116,12 +116,15 @@ async fn while_the_server_is_down_no_call_runs_and_then_the_same_session_goes_on
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
-async fn a_holder_that_is_cut_off_cancels_its_call_before_another_begins_and_its_write_counts() {
+async fn a_holder_that_is_cut_off_ends_its_call_before_another_begins_and_its_write_counts() {
     let desk = Desk::postgres(&[]).await;
     let (proxy, careful) = (Proxy::before(desk.server.as_ref().unwrap().port), desk.careful());
-    let far = desk.outside().domain(&Domain::postgres(url(proxy.port), "desk", GROUPS).await.unwrap()).build().unwrap();
+    let far = desk.outside().domain(&Domain::postgres(url(proxy.port), "desk", GROUPS).await.unwrap());
+    let far = far.grace_period(Duration::from_secs(60)).build().unwrap();
     run(&careful, "r:fs").await;
-    let mut holding = desk.holding(&far, "far", "w:fs").await;
+    let mut holding =
+        Running::new(&far, [call(serde_json::json!({ "claims": "w:fs", "name": "far", "then": "hang" }))]);
+    desk.started("far").await;
     proxy.cut(false);
     let successor = Running::waiting(&careful, quick("w:fs")).await;
     assert_eq!(successor.status().await, Stale);

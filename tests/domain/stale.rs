@@ -60,7 +60,7 @@ async fn only_what_was_handed_over_before_the_turn_opened_counts_as_seen(desk: &
     dropped.submit(quick("r:fs/a"));
     while !matches!(soon(events.recv()).await.unwrap().kind(), tool_runtime::EventKind::Ended { .. }) {}
     drop(dropped);
-    let unseen = [call(json!({ "claims": "r:fs/a", "fails": true })), Call::new("", "delegate", "{}")];
+    let unseen = [call(json!({ "claims": "r:fs/a", "then": "fail" })), Call::new("", "delegate", "{}")];
     assert_eq!(careful.run(unseen).await[1].text(), "ok");
 
     let mut early = careful.turn();
@@ -89,7 +89,7 @@ async fn a_write_counts_if_its_tool_has_started(desk: &Desk) {
     let ((careful, other), refusing) = (desk.careful_and_other(), desk.builder(1).hook(Refusing).build().unwrap());
     careful.run(["r:fs/a", "r:fs/b", "r:fs/c"].map(quick)).await;
     assert_eq!([run(&refusing, "w:fs/a").await, run(&careful, "w:fs/a").await], [Denied, Done]);
-    other.run([call(json!({ "claims": "w:fs/b", "fails": true }))]).await;
+    other.run([call(json!({ "claims": "w:fs/b", "then": "fail" }))]).await;
     assert_eq!(run(&careful, "w:fs/b").await, Stale);
 
     let _forking = Running::new(&other, [call(json!({ "claims": "w:fs", "name": "fork", "keeps": "w:fs/fork" }))]);

@@ -32,17 +32,20 @@ async fn work(
     name: Option<String>,
     keeps: Option<String>,
     #[arg(default)] asks: bool,
-    #[arg(default)] fails: bool,
+    #[arg(default = "ok")] then: &str,
 ) -> Result<Option<u64>, String> {
     if let Some(name) = name {
         world.started.send_modify(|all| all.push(name.clone()));
+        if then == "hang" {
+            std::future::pending::<()>().await;
+        }
         if let Some(kept) = keeps {
             world.wait(call, &format!("{name} narrows")).await?;
             call.narrow(access(&kept)).unwrap();
         }
         world.wait(call, &name).await?;
     }
-    if fails { Err(format!("{claims} failed")) } else { Ok(call.fencing_number()) }
+    if then == "fail" { Err(format!("{claims} failed")) } else { Ok(call.fencing_number()) }
 }
 
 impl World {

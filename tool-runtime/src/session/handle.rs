@@ -192,8 +192,7 @@ impl CallHandle {
     /// A holder that was frozen or cut off can still write after its successor has begun. A resource keeps such a write
     /// out if it remembers the greatest number that has written to it, and refuses a smaller one.
     pub fn fencing_number(&self) -> Option<u64> {
-        let top = std::iter::successors(Some(self.clone()), Self::parent).last()?;
-        Some(top.0.share.as_ref()?.grant()?.number)
+        Some(self.top().0.share.as_ref()?.grant()?.number)
     }
 
     /// The call in whose [child session](Self::session) this call runs.
@@ -233,6 +232,11 @@ impl CallHandle {
         let mut family = lock(self.family());
         let held = family.held(self).clone();
         family.child.get_or_insert_with(|| Session::child_of(self, &held, self.set(HAS_CHILD) & SEALED != 0)).clone()
+    }
+
+    /// The call under whose claims this one runs, or else itself.
+    pub(super) fn top(&self) -> Self {
+        std::iter::successors(self.parent(), Self::parent).last().unwrap_or_else(|| self.clone())
     }
 
     pub(super) fn share(&self) -> &Share {

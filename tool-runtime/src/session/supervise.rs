@@ -10,6 +10,9 @@ use super::handle::CallHandle;
 use super::wording::{self, Answer};
 use crate::contain::{BoxFuture, Contained};
 
+/// The most that a call gets whose claims in a domain are lost. Another may have them four seconds after that.
+const LAST_GRACE: Duration = Duration::from_secs(2);
+
 /// To be polled by the task of its call, which a cancel wakes.
 pub(super) struct Supervised<'a, T> {
     future: Contained<'a, T>,
@@ -80,7 +83,8 @@ impl<'a, T> Supervised<'a, T> {
         if self.grace.is_none() && call.is_cancelled() {
             // A tool's own period to clean up is not cut short by its timeout.
             self.timeout.take_if(|_| own_period.is_some());
-            self.grace = timer(own_period.unwrap_or(call.0.session.settings().grace_period));
+            let period = own_period.unwrap_or(call.0.session.settings().grace_period);
+            self.grace = timer(if call.top().has_lost_domain() { period.min(LAST_GRACE) } else { period });
         }
         let over = self.grace.as_mut().map_or(Poll::Pending, |grace| grace.poll(cx));
         over.map(|_| self.expired.map_or_else(wording::interrupted, wording::timed_out))

@@ -12,9 +12,6 @@ use crate::order::{Access, Order, Ticket, Tickets};
 use crate::session::{Arbiter, CallHandle, Grant, News, Request, Seat, Verdict};
 use writes::Writes;
 
-/// How many of the calls ahead are looked at for one of another session. A session has few there of its own.
-const AHEAD: usize = 4;
-
 pub(super) struct Local {
     groups: BTreeSet<String>,
     queue: Arc<Mutex<Queue>>,
@@ -53,7 +50,7 @@ impl Queue {
 
     fn waits_for_another(&self, ticket: Ticket) -> bool {
         let Request { access, author, .. } = &self.order[ticket].1;
-        self.order.blockers(access, AHEAD).iter().any(|&(ahead, _)| self.order[ahead].1.author != *author)
+        self.order.meets(access, |(_, other)| other.author != *author)
     }
 }
 

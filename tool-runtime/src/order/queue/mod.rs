@@ -2,6 +2,7 @@
 
 mod narrow;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::iter::successors;
 use std::ops::{Index, IndexMut};
@@ -168,6 +169,16 @@ impl<T> Order<T> {
         let found = self.conflicting(access, |seen, _| seen < limit);
         let surplus = found.len().saturating_sub(limit);
         found.into_iter().skip(surplus).collect()
+    }
+
+    /// Whether any call that conflicts with `access` is `wanted`. It looks no further than the latest such.
+    pub(crate) fn meets(&self, access: &Access, wanted: impl Fn(&T) -> bool) -> bool {
+        let found = Cell::new(false);
+        self.conflicting(access, |_, owner| {
+            found.set(found.get() || wanted(&self[owner]));
+            !found.get()
+        });
+        found.get()
     }
 
     /// The calls after `ticket` that conflict with `access`, in call order.

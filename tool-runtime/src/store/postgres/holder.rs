@@ -48,14 +48,18 @@ pub(super) async fn renew(mut connection: Connection, mut requests: mpsc::Unboun
 
 /// Returns once the lease has expired, or nobody needs it.
 async fn beat(connection: &mut Connection, lease: &Arc<Lease>) {
+    let mut pause = BEAT;
     while let Some(until) = lease.until() {
-        sleep_until(until.min(Instant::now() + BEAT).into()).await;
+        sleep_until(until.min(Instant::now() + pause).into()).await;
         if !is_needed(lease) {
             return;
         }
         let (asked, mut renewal) = (Instant::now(), statement(sql::RENEW_LEASE, lease));
         renewal.deadline = renewal.deadline.min(until.into());
-        match connection.run(renewal).await {
+        let renewed = connection.run(renewal).await;
+        // A server that is back just before the lease ends is not to be missed.
+        pause = if renewed.is_ok() { BEAT } else { BEAT / 5 };
+        match renewed {
             Ok(rows) if rows.is_empty() => return,
             Ok(_) => lease.renew(asked),
             Err(error) => tracing::warn!(target: "tool_runtime", error, "a lease was not renewed"),
