@@ -127,5 +127,5 @@ fn on_postgres_no_live_call_overlaps_or_overtakes_and_each_late_write_has_a_smal
     }
     let figures = check(&crowd.finish()).unwrap();
     println!("{rounds} rounds of faults: {figures:?}");
-    assert!(figures.queued_pairs > 0 && figures.late_writes > 0 && figures.denied > 0, "the run has tried too little");
+    assert!(figures.queued_pairs > 0 && figures.late_pairs > 0 && figures.denied > 0, "the run has tried too little");
 }

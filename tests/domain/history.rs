@@ -36,8 +36,8 @@ pub struct Figures {
     pub denied: usize,
     /// Pairs of which one was known to wait when the other was submitted.
     pub queued_pairs: usize,
-    /// Writes of frozen holders that came after a successor had begun. A resource that checks numbers has refused each.
-    pub late_writes: usize,
+    /// Pairs of a frozen writer and a successor that overlap. A resource that checks numbers refuses each such write.
+    pub late_pairs: usize,
 }
 
 pub fn check(history: &str) -> Result<Figures, String> {
@@ -74,7 +74,7 @@ pub fn check(history: &str) -> Result<Figures, String> {
             if !was_frozen(late) || late.number == successor.number {
                 return Err(format!("these overlap: {call:?} and {other:?}"));
             }
-            figures.late_writes += usize::from(late.claims.contains('w'));
+            figures.late_pairs += usize::from(late.claims.contains('w'));
         }
         let waited = call.waited.filter(|&waited| waited < started && !call.may_give_way() && !was_frozen(call));
         for &other in waited.into_iter().flat_map(|waited| ran.range(waited..started)).map(|(_, other)| other) {

@@ -21,6 +21,10 @@ use crate::store::lease::{BEAT, Lease, TRUST};
 /// The pause before a failed exchange is sent again.
 const RETRY: Duration = Duration::from_millis(100);
 
+/// How long releases wait for a call with which to share their commit, if no call of this process waits. That halves the
+/// commits of a busy session, and costs a waiter elsewhere this much.
+const LINGER: Duration = Duration::from_millis(1);
+
 pub(super) enum Command {
     Ask { id: u64, waiter: Arc<Waiter>, request: Request },
     Release { id: u64, kept: Option<Access>, has_run: bool },
@@ -117,6 +121,12 @@ impl Member {
                     // A death sends no notification.
                     () = sleep(BEAT), if !self.waiting.is_empty() => {}
                 }
+            }
+            let until = Instant::now() + LINGER;
+            while self.waiting.is_empty()
+                && let Ok(Some(command)) = timeout_at(until, self.commands.recv()).await
+            {
+                self.take(command, term);
             }
             while let Ok(command) = self.commands.try_recv() {
                 self.take(command, term);
