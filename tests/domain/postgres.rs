@@ -64,6 +64,14 @@ async fn names_keep_domains_apart_and_many_sessions_leave_nothing_on_two_connect
     .await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn many_begin_at_once_whatever_the_servers_isolation() {
+    let server = Server::start(&["default_transaction_isolation = serializable"]);
+    let joining = (0..12).map(|_| Domain::postgres(server.url(), "desk", GROUPS));
+    assert!(tokio::task::JoinSet::from_iter(joining).join_all().await.into_iter().map(Result::unwrap).count() == 12);
+}
+
 /// A deferred trigger holds up the commit of the first ticket, which the second call then cannot see.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]

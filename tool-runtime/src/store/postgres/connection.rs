@@ -13,6 +13,7 @@ use futures_util::TryStreamExt;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Row};
 
@@ -21,6 +22,9 @@ use crate::call::error_text;
 
 /// How long the server may be silent.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// `None` stands for silence.
+type Failure = Option<tokio_postgres::Error>;
 
 pub(crate) struct Statement {
     sql: &'static str,
@@ -93,7 +97,7 @@ impl Connection {
         Ok(())
     }
 
-    async fn connect(&self, deadline: Instant) -> Result<Open, String> {
+    async fn connect(&self, deadline: Instant) -> Result<Open, Failure> {
         let (client, mut connection) = within(deadline, self.server.config.connect(self.server.tls.clone())).await?;
         let heard = self.listener.as_ref().map(|(_, heard)| heard.clone()).unwrap_or_default();
         let task = tokio::spawn(async move {
@@ -111,9 +115,21 @@ impl Connection {
         Ok(open)
     }
 
-    pub(crate) async fn run(&mut self, Statement { sql, parameters, deadline }: Statement) -> Result<Vec<Row>, String> {
+    /// A statement that has met another, on a server whose default isolation is above `read committed`, is sent again.
+    pub(crate) async fn run(&mut self, statement: Statement) -> Result<Vec<Row>, String> {
+        loop {
+            match self.attempt(&statement).await {
+                Ok(rows) => return Ok(rows),
+                Err(Some(error)) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
+                Err(Some(error)) => return Err(error_text(error.to_string(), error.source())),
+                Err(None) => return Err(format!("PostgreSQL gave no answer within {PATIENCE:?}")),
+            }
+        }
+    }
+
+    async fn attempt(&mut self, &Statement { sql, ref parameters, deadline }: &Statement) -> Result<Vec<Row>, Failure> {
         if deadline <= Instant::now() {
-            return Err(silence());
+            return Err(None);
         }
         let open = match self.open.take().filter(|open| !open.client.is_closed()) {
             Some(open) => open,
@@ -136,13 +152,6 @@ impl Connection {
 async fn within<T>(
     deadline: Instant,
     work: impl Future<Output = Result<T, tokio_postgres::Error>>,
-) -> Result<T, String> {
-    timeout_at(deadline, work)
-        .await
-        .map_err(|_| silence())?
-        .map_err(|error| error_text(error.to_string(), error.source()))
-}
-
-fn silence() -> String {
-    format!("PostgreSQL gave no answer within {PATIENCE:?}")
+) -> Result<T, Failure> {
+    timeout_at(deadline, work).await.map_err(|_| None)?.map_err(Some)
 }
