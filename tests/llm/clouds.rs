@@ -41,8 +41,10 @@ const TOKEN: &str = "authorization: bearer token-number-0";
 #[tokio::test]
 async fn each_attempt_has_a_fresh_token_in_place_of_the_key_and_no_error_shows_one() {
     let busy = Canned::new(503, "busy").header("retry-after: 0");
-    let expired =
-        Canned::new(401, json!({ "error": { "message": "token-number-2 of cookie-value has expired" } }).to_string());
+    let expired = Canned::new(
+        200,
+        sse([json!({ "error": { "message": "token-number-2 of cookie-value has expired", "code": 401 } })]),
+    );
     let server = Server::start([busy, hi(Format::OpenAiChat), expired]).await;
     let client = with_tokens(Client::new(Format::OpenAiChat, &server.url, "m").api_key("an-old-key"));
     let mut agent = Agent::new(client, session());

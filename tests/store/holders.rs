@@ -96,6 +96,8 @@ async fn on_postgres_a_holder_that_is_cut_off_stops_its_calls_before_a_successor
     let cut = async |server_notices| {
         let proxy = Proxy::before(server.port);
         let (folder, old) = holder(&url(proxy.port), 600_000).await;
+        // One is cut off before its lease was renewed, and one after.
+        sleep(if server_notices { 2500 } else { 0 }).await;
         proxy.cut(server_notices);
         let journal = successor(&store, &folder).await;
         assert!(folder.told().contains("stop a"));
