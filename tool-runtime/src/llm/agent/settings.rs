@@ -65,7 +65,7 @@ impl Agent {
         Self { max_steps, ..self }
     }
 
-    /// Limits the calls in one message. With more, the run ends with [`Error::TooManyCalls`], and none
+    /// Limits the calls in one message. With more, the run ends with [`Error::TooManyCalls`](crate::llm::Error::TooManyCalls), and none
     /// that is not read-only has started. The default is 1,024.
     #[must_use]
     pub fn max_calls(self, max_calls: usize) -> Self {
@@ -83,7 +83,7 @@ impl Agent {
     ///
     /// It sees a response before any call of it that is not read-only starts. So a program that
     /// saves here and then dies tells the model, once resumed, that those calls may have run.
-    /// An error ends the run as [`Error::Other`], and those calls do not start.
+    /// An error ends the run as [`Error::Other`](crate::llm::Error::Other), and those calls do not start.
     ///
     /// It also sees a pause and each resolution. From then on, and always with a journal, it sees each outcome, and
     /// each call that is not read-only as interrupted just before that starts.
