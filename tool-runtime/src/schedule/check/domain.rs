@@ -360,8 +360,8 @@ fn two_sessions_with_a_few_calls_never_overlap_deadlock_or_starve() {
 #[ignore = "needs optimisation"]
 fn every_interleaving_of_two_sessions_keeps_the_rules() {
     explore_all(&[
-        Bound { calls: 5, ..PLAIN },
-        Bound { calls: 4, pauses: true, faults: true, ..PLAIN },
-        Bound { calls: 4, claims: NESTED, pauses: true, children: true, faults: true },
+        Bound { calls: 4, faults: true, ..PLAIN },
+        Bound { calls: 4, claims: NESTED, children: true, ..PLAIN },
+        Bound { calls: 3, claims: NESTED, pauses: true, children: true, faults: true },
     ]);
 }

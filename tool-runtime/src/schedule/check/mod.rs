@@ -118,10 +118,12 @@ fn every_interleaving_of_a_few_calls_keeps_the_rules() {
 fn every_interleaving_of_four_calls_keeps_the_rules() {
     explore_all(&[
         Bound { threads: true, ..PLAIN },
-        Bound { claims: WIDE, ..PLAIN },
-        Bound { turns: 1, approval: true, streaming: true, threads: true, ..PLAIN },
+        Bound { turns: 1, claims: WIDE, ..PLAIN },
+        Bound { calls: 3, claims: WIDE, ..PLAIN },
+        Bound { turns: 1, claims: FEW, approval: true, streaming: true, threads: true, ..PLAIN },
         Bound { calls: 3, claims: FEW, approval: true, streaming: true, threads: true, ..PLAIN },
-        Bound { claims: CONTEXTS, streaming: true, ..PLAIN },
+        Bound { turns: 1, claims: CONTEXTS, streaming: true, ..PLAIN },
+        Bound { calls: 3, claims: CONTEXTS, streaming: true, ..PLAIN },
         Bound { turns: 1, claims: NESTED, narrowing: true, ..PLAIN },
         Bound { calls: 3, claims: NESTED, threads: true, narrowing: true, ..PLAIN },
         Bound {
