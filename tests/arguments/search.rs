@@ -10,7 +10,7 @@ use crate::public::translate;
 use crate::support::echo;
 
 fn tool(name: &str, description: &str, schema: Value) -> Tool {
-    echo(name, schema).unwrap().described(description)
+    echo(name, schema).unwrap().with_description(description)
 }
 
 fn described(tools: &[(&str, &str)]) -> Registry {

@@ -40,12 +40,12 @@ async fn apply(patch: &str) -> &str {
 
 #[test]
 fn titles_and_hints_are_there_only_if_declared() {
-    let said = |tool: Tool| (tool.title().map(str::to_owned), tool.is_destructive(), tool.is_open_world());
+    let said = |tool: Tool| (tool.title().map(str::to_owned), tool.destructive_hint(), tool.open_world_hint());
     assert_eq!(said(weather_tool()), (Some("Weather report".to_owned()), None, Some(true)));
     assert_eq!(said(note_tool()), (None, Some(false), Some(false)));
     assert_eq!(said(drop_table_tool()), (None, Some(true), None));
     assert_eq!(
-        said(apply_tool().titled("Patch").destructive(true).open_world(false)),
+        said(apply_tool().with_title("Patch").destructive(true).open_world(false)),
         (Some("Patch".to_owned()), Some(true), Some(false))
     );
 }
@@ -57,7 +57,7 @@ fn an_output_schema_is_that_of_what_a_success_serializes_to() {
     assert_eq!(schema(note_tool()), json!({ "type": "string" }));
     assert_eq!(schema(drop_table_tool())["type"], "array");
     assert_eq!(apply_tool().output_schema(), None);
-    let error = Registry::builder().tool(apply_tool().returning(json!({ "type": 7 }))).build().unwrap_err();
+    let error = Registry::builder().tool(apply_tool().with_output_schema(json!({ "type": 7 }))).build().unwrap_err();
     assert!(error.to_string().contains("its output schema is unusable"), "{error}");
 }
 
@@ -71,6 +71,6 @@ async fn a_freeform_tool_gets_its_text_unchanged_and_claims_by_it() {
     for text in ["\"quoted\" \\n\t é\n", r#"{"input":"x"}"#, "null", ""] {
         assert_eq!(session.run([Call::freeform("", "apply", text)]).await[0].text(), text);
     }
-    let error = Registry::builder().tool(note_tool().freeform()).build().unwrap_err();
+    let error = Registry::builder().tool(note_tool().freeform(true)).build().unwrap_err();
     assert!(error.to_string().ends_with("its one parameter must be a string named `input`"), "{error}");
 }

@@ -10,7 +10,7 @@ use crate::{fixture, session};
 /// A tool that returns its argument `text`.
 fn returning(name: &str, schema: Value) -> Tool {
     let echo = |arguments: Value, _| async move { Ok::<_, String>(Output::new(arguments["text"].as_str().unwrap())) };
-    Tool::dynamic_with_call(name, "Echo.", json!({}), echo).unwrap().returning(schema)
+    Tool::dynamic_with_call(name, "Echo.", json!({}), echo).unwrap().with_output_schema(schema)
 }
 
 async fn served(session: Session) -> Peer {
@@ -25,7 +25,7 @@ async fn a_result_is_structured_if_it_fits_its_schema_and_else_says_why_not() {
     let list = json!({ "type": "array", "items": { "$ref": "#/$defs/n" }, "$defs": { "n": { "type": "integer" } } });
     let tools = [
         returning("list", list).max_result_bytes(200),
-        returning("object", json!({ "type": "object", "required": ["n"] })).titled("An object").destructive(false),
+        returning("object", json!({ "type": "object", "required": ["n"] })).with_title("An object").destructive(false),
         returning("text", json!({ "type": "string" })),
     ];
     let peer = served(Session::builder(&Registry::builder().tools(tools).build().unwrap()).build().unwrap()).await;
@@ -67,7 +67,7 @@ async fn what_is_imported_can_be_served_again_and_a_bad_output_schema_costs_no_t
     let hints = json!({ "title": "Old", "destructiveHint": true, "openWorldHint": false });
     let broken = import(json!({ "name": "x", "annotations": hints, "outputSchema": { "type": 7 } })).await;
     let tool = &broken.tools()[1];
-    assert_eq!((tool.title(), tool.is_destructive(), tool.is_open_world()), (Some("Old"), Some(true), Some(false)));
+    assert_eq!((tool.title(), tool.destructive_hint(), tool.open_world_hint()), (Some("Old"), Some(true), Some(false)));
     assert_eq!(tool.output_schema(), None);
 
     let schema = json!({ "type": "object", "required": ["n"] });

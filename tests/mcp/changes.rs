@@ -67,8 +67,8 @@ async fn a_configured_tool_follows_its_server_and_keeps_what_was_set() {
     let mut command = fixture("puppet");
     command.env("ENTRY", entry("a", true).to_string());
     let import = Import::command("puppet", command).trust_hints(true);
-    let import =
-        import.configure("x", |tool| tool.approval(|_| true).titled("Mine").regrouped("puppet", "own").idempotent());
+    let import = import
+        .configure("x", |tool| tool.approval(|_| true).with_title("Mine").regrouped("puppet", "own").idempotent(true));
     let mut imported = import.connect().await.unwrap();
     let session = session(&imported).approver(|_| async { Decision::deny("no") }).build().unwrap();
     let mut list = async |more: Value| {

@@ -40,7 +40,7 @@ async fn timed(session: &Session, name: &str, arguments: serde_json::Value) -> (
 #[tokio::test(start_paused = true)]
 async fn a_timeout_may_come_from_the_arguments() {
     let session = with(module_path!()).timeout(millis(100)).build().unwrap();
-    let by_rule = bounded_tool().timeout_from(|arguments| arguments["limit"].as_f64().map(Duration::from_secs_f64));
+    let by_rule = bounded_tool().timeout_with(|arguments| arguments["limit"].as_f64().map(Duration::from_secs_f64));
     let view = session.with_registry(&Registry::builder().tool(by_rule).build().unwrap()).unwrap();
     for session in [session, view] {
         assert_eq!(timed(&session, "bounded", json!({ "ms": 500, "limit": 0.02 })).await, (TimedOut, 20));

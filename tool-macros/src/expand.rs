@@ -184,7 +184,7 @@ fn modifiers(options: &Options, Names { private, .. }: &Names) -> TokenStream {
     let cap = options.max_result_bytes.iter().map(|set| &set.value);
     let title = options.title.iter().map(|set| &set.value);
     let flags = options.freeform.iter().chain(&options.idempotent);
-    quote!(#(#times)* #(#hints)* #(.max_result_bytes(#cap))* #(.titled(#title))* #(.#flags())*)
+    quote!(#(#times)* #(#hints)* #(.max_result_bytes(#cap))* #(.with_title(#title))* #(.#flags(true))*)
 }
 
 /// The statements that publish the schema of what `callee` returns. They name no type, since it may have no name.

@@ -15,7 +15,7 @@ pub(super) fn listed(tool: &Tool) -> rmcp::model::Tool {
     // Older clients look for the title among the hints.
     let mut hints = ToolAnnotations::new().read_only(tool.is_read_only());
     (hints.title, hints.destructive_hint, hints.open_world_hint) =
-        (title.clone(), tool.is_destructive(), tool.is_open_world());
+        (title.clone(), tool.destructive_hint(), tool.open_world_hint());
     let mut entry =
         rmcp::model::Tool::new(tool.name().to_owned(), tool.description().to_owned(), dialect::mcp(&tool.schema));
     entry.title = title;
@@ -35,9 +35,11 @@ pub(super) fn forwarding(prefix: &str, entry: &Value, link: &Arc<Link>) -> Resul
     tool.about.title = entry["title"].as_str().or(hints["title"].as_str()).map(Into::into);
     (tool.about.destructive, tool.about.open_world) =
         (hints["destructiveHint"].as_bool(), hints["openWorldHint"].as_bool());
-    let Some(returning) = given("outputSchema").map(|schema| tool.clone().returning(schema)) else { return Ok(tool) };
-    match returning.validate() {
-        Ok(()) => Ok(returning),
+    let Some(typed) = given("outputSchema").map(|schema| tool.clone().with_output_schema(schema)) else {
+        return Ok(tool);
+    };
+    match typed.validate() {
+        Ok(()) => Ok(typed),
         Err(error) => {
             tracing::warn!(target: "tool_runtime", %error, "an MCP tool is imported without its output schema");
             Ok(tool)

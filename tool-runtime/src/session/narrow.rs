@@ -11,7 +11,7 @@ use crate::order::Access;
 use crate::terminal::escaped;
 
 /// Why [`CallHandle::narrow`] was refused. The call keeps all its claims.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the call cannot narrow its claims: {}", escaped(.0, ""))]
 pub struct NarrowError(String);
 

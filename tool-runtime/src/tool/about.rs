@@ -14,12 +14,12 @@ impl Tool {
     }
 
     /// Whether the tool may delete or overwrite, and not just add, if it says.
-    pub fn is_destructive(&self) -> Option<bool> {
+    pub fn destructive_hint(&self) -> Option<bool> {
         self.about.destructive
     }
 
     /// Whether the tool deals with an open world, as a web search does, if it says.
-    pub fn is_open_world(&self) -> Option<bool> {
+    pub fn open_world_hint(&self) -> Option<bool> {
         self.about.open_world
     }
 
@@ -30,19 +30,19 @@ impl Tool {
 
     /// Sets the [title](Self::title).
     #[must_use]
-    pub fn titled(mut self, title: impl AsRef<str>) -> Self {
+    pub fn with_title(mut self, title: impl AsRef<str>) -> Self {
         self.about.title = Some(title.as_ref().into());
         self
     }
 
-    /// Sets the hint that [`Tool::is_destructive`] gives.
+    /// Sets the [hint](Self::destructive_hint).
     #[must_use]
     pub fn destructive(mut self, destructive: bool) -> Self {
         self.about.destructive = Some(destructive);
         self
     }
 
-    /// Sets the hint that [`Tool::is_open_world`] gives.
+    /// Sets the [hint](Self::open_world_hint).
     #[must_use]
     pub fn open_world(mut self, open_world: bool) -> Self {
         self.about.open_world = Some(open_world);
@@ -51,7 +51,7 @@ impl Tool {
 
     /// Sets the [output schema](Self::output_schema). A registry refuses one that is not valid.
     #[must_use]
-    pub fn returning(mut self, schema: Value) -> Self {
+    pub fn with_output_schema(mut self, schema: Value) -> Self {
         self.about.results = Some(Arc::new(Results::given(schema)));
         self
     }

@@ -159,11 +159,11 @@ impl Tool {
         self.freeform
     }
 
-    /// Makes the tool [freeform](Self::is_freeform). A registry refuses it unless its one parameter is a string
-    /// named `input`.
+    /// Sets whether the tool is [freeform](Self::is_freeform). A registry refuses one that is, unless its one
+    /// parameter is a string named `input`.
     #[must_use]
-    pub fn freeform(self) -> Self {
-        Self { freeform: true, ..self }
+    pub fn freeform(self, freeform: bool) -> Self {
+        Self { freeform, ..self }
     }
 
     /// Whether a call may run again after a crash.
@@ -171,12 +171,12 @@ impl Tool {
         self.idempotent
     }
 
-    /// Promises that two runs of a call have the effect of one, as they do where the tool passes on its
-    /// [idempotency key](crate::CallHandle::idempotency_key). A [journal](crate::store) then runs it again after a
+    /// Sets whether two runs of a call have the effect of one, as they do where the tool passes on its
+    /// [idempotency key](crate::CallHandle::idempotency_key). If so, a [journal](crate::store) runs it again after a
     /// crash, where it would else be interrupted.
     #[must_use]
-    pub fn idempotent(self) -> Self {
-        Self { idempotent: true, ..self }
+    pub fn idempotent(self, idempotent: bool) -> Self {
+        Self { idempotent, ..self }
     }
 
     /// Whether its calls are [run by somebody else](Self::external).

@@ -54,7 +54,7 @@ impl Tool {
     /// Like [`Tool::timeout`], from each call's validated arguments. For `None` the session's default holds,
     /// and if `rule` panics, the call is invalid.
     #[must_use]
-    pub fn timeout_from(self, rule: impl Fn(&Value) -> Option<Duration> + Send + Sync + 'static) -> Self {
+    pub fn timeout_with(self, rule: impl Fn(&Value) -> Option<Duration> + Send + Sync + 'static) -> Self {
         Self { timeout: Rule::Function(Arc::new(rule)), ..self }
     }
 

@@ -22,7 +22,7 @@ impl Tool {
     ///
     /// let staging = query_tool()
     ///     .renamed("query_staging")?
-    ///     .described("Query the staging database.")
+    ///     .with_description("Query the staging database.")
     ///     .regrouped("db", "staging")
     ///     .bind(Arc::new(Database("staging")));
     /// let registry = Registry::builder().tools([query_tool(), staging]).build()?;
@@ -41,7 +41,7 @@ impl Tool {
 
     /// Gives the tool another description.
     #[must_use]
-    pub fn described(self, description: impl AsRef<str>) -> Self {
+    pub fn with_description(self, description: impl AsRef<str>) -> Self {
         Self { description: description.as_ref().into(), ..self }
     }
 
