@@ -64,7 +64,7 @@ fn print(conversation: &Conversation) {
 async fn main() -> Result<()> {
     let Options { verdict, file } = Options::parse();
     let journal = Store::sqlite(&file).await?.open("chat-1").await?;
-    let so_far = Conversation::try_from(journal.contents())?;
+    let so_far = journal.contents().conversation()?;
     let mut agent = Agent::new(model(&so_far), desk::session(&file, Duration::ZERO)?.build()?).with_journal(journal);
 
     if let Some(verdict) = verdict {

@@ -97,7 +97,7 @@ async fn guard(request: Request, next: Next) -> Response {
 
 impl App {
     async fn read(&self, key: &str) -> anyhow::Result<Conversation> {
-        Ok(Conversation::try_from(&self.store.read(key).await?)?)
+        Ok(self.store.read(key).await?.conversation()?)
     }
 
     async fn chat(self: &Arc<Self>, key: &str) -> anyhow::Result<Arc<Chat>> {

@@ -66,7 +66,7 @@ async fn files_are_saved_whole_in_version_2_and_in_a_journal() {
 
     let (store, model) = (Store::memory(), ScriptedModel::new().text("A dot."));
     Agent::new(model, session()).with_journal(store.open("chat").await.unwrap()).ask(with_files()).await.unwrap();
-    let read = Conversation::try_from(&store.read("chat").await.unwrap()).unwrap();
+    let read = store.read("chat").await.unwrap().conversation().unwrap();
     assert_eq!(read.messages()[0], conversation.messages()[0]);
 }
 

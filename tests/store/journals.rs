@@ -244,7 +244,7 @@ async fn a_killed_agent_keeps_a_finished_result_and_an_awaiting_call() {
     let mut agent = Agent::new(model.clone(), told.session()).with_journal(open(&left).await);
     assert_eq!(agent.resume().await.unwrap().text(), "Done.");
     assert_eq!((shown(&model.seen()[0]), told.started()), (vec![OK, Interrupted, OK, OK], format!("dab{id}")));
-    assert_eq!(&Conversation::try_from(&left.store().read("").await.unwrap()).unwrap(), agent.conversation());
+    assert_eq!(&left.store().read("").await.unwrap().conversation().unwrap(), agent.conversation());
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,7 +262,7 @@ async fn an_agents_journal_is_its_conversation_after_a_prompt_a_cancel_a_failure
     let mut agent =
         Agent::new(model, told.session()).with_conversation(earlier.clone()).with_journal(open(&disk).await);
     let agrees = async |agent: &Agent| {
-        assert_eq!(&Conversation::try_from(&disk.store().read("").await.unwrap()).unwrap(), agent.conversation());
+        assert_eq!(&disk.store().read("").await.unwrap().conversation().unwrap(), agent.conversation());
     };
     agent.ask("Go.").await.unwrap_err();
     agrees(&agent).await;

@@ -34,7 +34,7 @@ async fn goes_on(store: &Store) {
     let (contents, told) = (store.read("desk").await.unwrap(), Told::default());
     assert_eq!(contents.turn("t"), Some(&serde_json::from_str(include_str!("checkpoint-v1.json")).unwrap()));
     let saved: Conversation = serde_json::from_str(include_str!("conversation-v2-paused.json")).unwrap();
-    assert_eq!(Conversation::try_from(&contents).unwrap(), saved);
+    assert_eq!(contents.conversation().unwrap(), saved);
 
     let mut journal = store.open("desk").await.unwrap();
     assert_eq!(statuses(&journal.resume(&told.session(), "t").await.unwrap()), ENDED);

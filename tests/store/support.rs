@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::Notify;
-use tool_runtime::store::{Backend, Error, Log, Loss, Store};
+use tool_runtime::store::{Backend, Error, Log, Store};
 use tool_runtime::{Call, Checkpoint, Outcome, Session, SessionBuilder, Status};
 
 use crate::tools;
@@ -78,7 +78,7 @@ impl Log for Disk {
             commits.push(commit.to_owned());
         }
         assert!(fate == Some(Fate::Refused) || commits[number as usize] == commit, "a commit comes again as it was");
-        fate.filter(|&fate| fate != Fate::Saved).map_or(Ok(()), |_| Err(Error::backend("the disk is full")))
+        fate.filter(|&fate| fate != Fate::Saved).map_or(Ok(()), |_| Err(Error::Backend("the disk is full".into())))
     }
 
     async fn delete(&mut self) -> Result<(), Error> {
@@ -86,8 +86,8 @@ impl Log for Disk {
         Ok(())
     }
 
-    async fn hold(&mut self) -> Result<Loss, Error> {
-        Ok(Box::pin(self.lost.clone().notified_owned()))
+    async fn hold(&mut self) -> Result<impl Future<Output = ()> + Send + 'static, Error> {
+        Ok(self.lost.clone().notified_owned())
     }
 }
 

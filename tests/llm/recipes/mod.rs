@@ -8,7 +8,7 @@ mod planning;
 mod steer;
 
 use serde_json::json;
-use tool_runtime::llm::{Agent, Client, Conversation, Error, Format, Model, ScriptedModel};
+use tool_runtime::llm::{Agent, Client, Error, Format, Model, ScriptedModel};
 use tool_runtime::store::Store;
 use tool_runtime::{Call, Registry, Session};
 
@@ -63,7 +63,7 @@ async fn a_budget_holds_across_a_restart() {
     let mut agent = open(&store, model.clone(), &session).await;
     agent.push("Well?");
     assert_eq!((budget::run(&mut agent, 30).await.unwrap(), model.seen().len()), (None, 2));
-    assert_eq!(texts(&Conversation::try_from(&store.read("chat").await.unwrap()).unwrap())[3], "Well?");
+    assert_eq!(texts(&store.read("chat").await.unwrap().conversation().unwrap())[3], "Well?");
     assert_eq!(budget::run(&mut agent, 100).await.unwrap().unwrap().text(), "Done.");
     assert_eq!(log(&session), ["get a", "get b", "get c"]);
 }
@@ -74,7 +74,7 @@ async fn compaction_keeps_the_latest_calls_with_their_results() {
     let mut writer = Agent::new(summing.clone(), Session::builder(&Registry::empty()).build().unwrap());
     compaction::run(&mut prompted(&store, gets("abcd"), &session()).await, &mut writer, 35).await.unwrap();
     assert_eq!(texts(&summing.seen()[0])[..3], ["Go.", "value of a", "value of b"]);
-    let saved = Conversation::try_from(&store.read("chat").await.unwrap()).unwrap();
+    let saved = store.read("chat").await.unwrap().conversation().unwrap();
     assert_eq!(texts(&saved), ["So far: a and b are known.", "value of c", "value of d", "Done."]);
 }
 

@@ -33,19 +33,21 @@ struct SavedUsage {
     reasoning_tokens: u64,
 }
 
-/// The conversation of an [agent's journal](super::Agent::with_journal), as it stands.
-impl TryFrom<&Contents> for Conversation {
-    type Error = Error;
-
-    fn try_from(contents: &Contents) -> Result<Self, Error> {
-        replay(contents).map(|(conversation, _)| conversation)
+impl Contents {
+    /// The conversation of an [agent](super::Agent::with_journal), as it stands. It is empty if the journal has none.
+    ///
+    /// # Errors
+    ///
+    /// If it is damaged.
+    pub fn conversation(&self) -> Result<Conversation, Error> {
+        replay(self).map(|(conversation, _)| conversation)
     }
 }
 
 /// The conversation in a journal, and the tokens of each response that it has ever had.
 pub(super) fn replay(contents: &Contents) -> Result<(Conversation, Vec<Usage>), Error> {
     let (mut conversation, mut usage) = Default::default();
-    for (number, change) in contents.conversation.iter().enumerate() {
+    for (number, change) in contents.changes.iter().enumerate() {
         let damaged = |error| Error::damaged(format!("change {number} of its conversation: {error}"));
         apply(&mut conversation, &mut usage, change.get()).map_err(damaged)?;
     }

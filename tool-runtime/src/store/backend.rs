@@ -1,7 +1,5 @@
 //! What a store needs of a database.
 
-use std::pin::Pin;
-
 use super::error::Error;
 use crate::contain::BoxFuture;
 
@@ -44,13 +42,10 @@ pub trait Log: Send + Sync + 'static {
     ///
     /// The calls are then cancelled, so it must end a few seconds before anybody else can open the log. By default
     /// it never ends, which suits a hold that lasts as long as its process.
-    fn hold(&mut self) -> impl Future<Output = Result<Loss, Error>> + Send {
-        async { Ok(Box::pin(std::future::pending()) as Loss) }
+    fn hold(&mut self) -> impl Future<Output = Result<impl Future<Output = ()> + Send + 'static, Error>> + Send {
+        async { Ok(std::future::pending()) }
     }
 }
-
-/// Ends when a [hold](Log::hold) is in doubt.
-pub type Loss = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 type Doing<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
@@ -79,7 +74,7 @@ impl<B: Backend> DynBackend for B {
 pub(crate) trait DynLog: Send + Sync {
     fn append<'a>(&'a mut self, number: u64, commit: &'a str) -> Doing<'a, ()>;
     fn delete(&mut self) -> Doing<'_, ()>;
-    fn hold(&mut self) -> Doing<'_, Loss>;
+    fn hold(&mut self) -> Doing<'_, BoxFuture<'static, ()>>;
 }
 
 impl<L: Log> DynLog for L {
@@ -91,7 +86,7 @@ impl<L: Log> DynLog for L {
         Box::pin(Log::delete(self))
     }
 
-    fn hold(&mut self) -> Doing<'_, Loss> {
-        Box::pin(Log::hold(self))
+    fn hold(&mut self) -> Doing<'_, BoxFuture<'static, ()>> {
+        Box::pin(async { Ok(Box::pin(Log::hold(self).await?) as _) })
     }
 }

@@ -9,20 +9,20 @@ use super::error::Error;
 use super::record::{self, Record};
 use crate::call::Checkpoint;
 
-/// What a journal holds. For that of an agent, use [`Conversation::try_from`](crate::llm::Conversation).
-#[derive(Clone, Default)]
+/// What a journal holds: the [turns](Self::turns) that it has advanced, or an agent's [conversation](Self::conversation).
+#[derive(Clone)]
 pub struct Contents {
     /// In the order in which they began.
     pub(super) turns: Vec<(String, Checkpoint)>,
     /// The position of each in `turns`, by its key.
     pub(super) positions: HashMap<String, usize>,
     /// The changes of an agent's conversation, in order.
-    pub(crate) conversation: Vec<Box<RawValue>>,
+    pub(crate) changes: Vec<Box<RawValue>>,
 }
 
 impl Contents {
     pub(super) fn replay(commits: Vec<String>) -> Result<Self, Error> {
-        let mut contents = Self::default();
+        let mut contents = Self { turns: Vec::new(), positions: HashMap::new(), changes: Vec::new() };
         for (number, commit) in (0..).zip(commits) {
             for record in record::read(number, &commit)? {
                 contents.apply(record).map_err(|error| Error::damaged(format!("commit {number}: {error}")))?;
@@ -39,7 +39,7 @@ impl Contents {
                 let turn = self.turns.get_mut(turn).filter(|(_, checkpoint)| index < checkpoint.outcomes().len());
                 turn.ok_or("it names a call that there is not")?.1.set(index, entry.load()?);
             }
-            Record::Conversation(change) => self.conversation.push(change),
+            Record::Conversation(change) => self.changes.push(change),
         }
         Ok(())
     }

@@ -45,7 +45,8 @@ pub enum Error {
     /// A resolution was refused.
     #[error(transparent)]
     Resolve(#[from] ResolveError),
-    /// The database cannot be reached or used, or has refused.
+    /// The database cannot be reached or used, or has refused. Its error is displayed, so a [`Backend`](super::Backend) of
+    /// your own must put no password in it.
     #[error("the store failed: {}", plain(&error_text(.0.to_string(), .0.source()), 1000))]
     Backend(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -56,9 +57,15 @@ impl Error {
         matches!(self, Self::Busy)
     }
 
-    /// The error of a [`Backend`](super::Backend)'s database. It is displayed, so it must hold no password.
-    pub fn backend(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn backend(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Backend(error.into())
+    }
+
+    /// For a channel to a back end's thread that has closed.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn stopped<E>(_: E) -> Self {
+        Self::backend("its thread has stopped")
     }
 
     pub(crate) fn damaged(reason: impl ToString) -> Self {

@@ -12,7 +12,7 @@ use crate::session::{Keeper, Logged, Session};
 
 /// The log of one conversation, which nobody else can open until this is dropped. The [module](super) has an example.
 pub struct Journal {
-    pub(crate) key: String,
+    key: String,
     /// With all that `writer` has been given, saved or not, except for a resolution.
     pub(crate) contents: Contents,
     pub(crate) writer: Writer,
@@ -23,11 +23,6 @@ pub struct Journal {
 impl Journal {
     pub(super) fn new(key: String, contents: Contents, writer: Writer) -> Self {
         Self { key, contents, writer, told: None }
-    }
-
-    /// The key with which it was opened.
-    pub fn key(&self) -> &str {
-        &self.key
     }
 
     /// What it holds. After an error, that includes outcomes that are yet to be saved.

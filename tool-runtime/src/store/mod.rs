@@ -49,7 +49,7 @@ mod writer;
 use std::fmt;
 use std::sync::Arc;
 
-pub use backend::{Backend, Log, Loss};
+pub use backend::{Backend, Log};
 pub use contents::Contents;
 pub use error::Error;
 pub use journal::Journal;

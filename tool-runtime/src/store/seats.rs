@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use super::backend::{Backend, Log, Loss};
+use super::backend::{Backend, Log};
 use super::error::Error;
 use super::lease::Lease;
 use crate::call::random;
@@ -135,14 +135,14 @@ impl<D: Database> Log for Seated<D> {
         self.unless_lost(is_done)
     }
 
-    async fn hold(&mut self) -> Result<Loss, Error> {
+    async fn hold(&mut self) -> Result<impl Future<Output = ()> + Send + 'static, Error> {
         if !self.is_seated || !self.lease.is_live() {
             (self.is_seated, self.lease) = (false, self.database.lease().await?);
             let own = self.database.seat(&self.opening.key).await?.filter(|seat| seat.token == self.opening.token);
             let is_done = own.is_some() && self.take(own).await?;
             self.unless_lost(is_done)?;
         }
-        Ok(Box::pin(self.lease.clone().lost()))
+        Ok(self.lease.clone().lost())
     }
 }
 

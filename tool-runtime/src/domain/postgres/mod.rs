@@ -14,7 +14,7 @@ use crate::contain::lock;
 use crate::order::Access;
 use crate::session::{Arbiter, CallHandle, News, Request, Seat, Verdict};
 use crate::store::Error;
-use crate::store::postgres::{Link, stopped};
+use crate::store::postgres::Link;
 use member::{Command, Member, Waiter};
 use wire::Wire;
 
@@ -41,7 +41,7 @@ impl Postgres {
             let term = wire.join().await?;
             Ok::<_, String>((wire, term))
         });
-        let (wire, term) = joined.await.map_err(stopped)?.map_err(Error::backend)?;
+        let (wire, term) = joined.await.map_err(Error::stopped)?.map_err(Error::backend)?;
         link.spawn(Member::new(wire, received).serve(term));
         Ok(Self { groups, asked: AtomicU64::new(0), commands, _link: link })
     }

@@ -42,7 +42,7 @@ impl History {
     pub(super) fn attach(&mut self, Journal { contents, writer, .. }: Journal) {
         (self.journal, self.damage) = (Some(writer), None);
         match replay(&contents) {
-            Ok(_) if contents.conversation.is_empty() => {
+            Ok(_) if contents.changes.is_empty() => {
                 self.replace(self.conversation.clone());
                 self.step_usage.clone().into_iter().for_each(|step| self.record(|| Change::Usage(step)));
             }

@@ -64,7 +64,7 @@ impl Link {
         };
         let thread =
             thread::Builder::new().name("tool-runtime-postgres".to_owned()).spawn(work).map_err(Error::backend)?;
-        let (runtime, server) = made.await.map_err(stopped)??;
+        let (runtime, server) = made.await.map_err(Error::stopped)??;
         Ok(Self {
             server,
             leases: Leases(leases),
@@ -88,8 +88,8 @@ impl Leases {
     /// The link's lease, or a new one if that has ended.
     pub(crate) async fn get(&self) -> Result<Arc<Lease>, Error> {
         let (reply, lease) = oneshot::channel();
-        self.0.send(reply).map_err(stopped)?;
-        lease.await.map_err(stopped)?
+        self.0.send(reply).map_err(Error::stopped)?;
+        lease.await.map_err(Error::stopped)?
     }
 }
 
@@ -100,8 +100,4 @@ async fn prepare(connection: &mut Connection) -> Result<(), Error> {
         sql::VERSION => Ok(()),
         other => Err(Error::Newer { version: other.cast_unsigned() }),
     }
-}
-
-pub(crate) fn stopped<E>(_: E) -> Error {
-    Error::backend("its thread has stopped")
 }

@@ -17,7 +17,7 @@ use super::lease::{BEAT, Lease};
 use super::seats::{Database, Opening, Seat};
 use crate::alias::hash;
 pub(crate) use connection::{Connection, Statement};
-pub(crate) use link::{Leases, Link, stopped};
+pub(crate) use link::{Leases, Link};
 pub(crate) use server::Server;
 
 /// How many connections the journals share for their writes.
@@ -50,7 +50,7 @@ impl Postgres {
         self.link
             .spawn(async move { lane.lock().await.run(statement).await })
             .await
-            .map_err(stopped)?
+            .map_err(Error::stopped)?
             .map_err(Error::backend)
     }
 

@@ -53,7 +53,7 @@ impl Sqlite {
             }
             Err(error) => _ = reply.send(Err(error)),
         })?);
-        let path: Arc<Path> = opened.await.map_err(stopped)??.into();
+        let path: Arc<Path> = opened.await.map_err(Error::stopped)??.into();
         let ((leases, requests), beside) = (mpsc::channel(), path.clone());
         threads.0.push(spawn(move || holder::renew(&beside, &requests))?);
         Ok(Self { jobs, leases, path, _threads: threads })
@@ -64,17 +64,13 @@ impl Sqlite {
         job: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (reply, done) = oneshot::channel();
-        self.jobs.send(Job::Run(Box::new(|connection| _ = reply.send(job(connection))))).map_err(stopped)?;
-        done.await.map_err(stopped)?.map_err(tables::failed)
+        self.jobs.send(Job::Run(Box::new(|connection| _ = reply.send(job(connection))))).map_err(Error::stopped)?;
+        done.await.map_err(Error::stopped)?.map_err(tables::failed)
     }
 }
 
 fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
     thread::Builder::new().name("tool-runtime-sqlite".to_owned()).spawn(work).map_err(Error::backend)
-}
-
-fn stopped<E>(_: E) -> Error {
-    Error::backend("its thread has stopped")
 }
 
 fn work(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
@@ -96,8 +92,8 @@ fn work(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
 impl Database for Sqlite {
     async fn lease(&self) -> Result<Arc<Lease>, Error> {
         let (reply, lease) = oneshot::channel();
-        self.leases.send(reply).map_err(stopped)?;
-        lease.await.map_err(stopped)?
+        self.leases.send(reply).map_err(Error::stopped)?;
+        lease.await.map_err(Error::stopped)?
     }
 
     async fn seat(&self, key: &str) -> Result<Option<Seat>, Error> {
