@@ -9,8 +9,10 @@ use regex::Regex;
 const RUNTIME: &str = "tool-runtime/src";
 
 /// A module may import those before it.
-const FLOORS: [&str; 21] = [
+const FLOORS: [&str; 23] = [
     "contain",
+    "numbers",
+    "wording",
     "terminal",
     "error",
     "alias",

@@ -49,6 +49,7 @@ mod json;
 pub mod llm;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+mod numbers;
 mod order;
 mod registry;
 mod schedule;
@@ -62,6 +63,7 @@ mod terminal;
 pub mod testing;
 mod timeline;
 mod tool;
+mod wording;
 
 #[doc(hidden)]
 #[path = "private/mod.rs"]

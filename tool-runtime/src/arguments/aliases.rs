@@ -11,9 +11,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::keywords::address;
+use super::path::Path;
 use super::place::{Place, members};
 use super::schema::Schema;
-use super::wording::{Path, quote};
+use crate::wording::quote;
 
 /// How many unknown keys may turn out to matter to a type without being an alias. Each costs a few parses.
 const MAX_UNEXPLAINED: usize = 16;

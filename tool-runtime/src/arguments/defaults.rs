@@ -5,9 +5,9 @@ use std::cell::LazyCell;
 use serde_json::{Map, Value};
 
 use super::keywords::children;
+use super::path::Path;
 use super::place::{Place, members};
 use super::schema::{Declared, Schema};
-use super::wording::Path;
 
 /// The values that parameters got from an expression, because a call left them out.
 #[derive(Debug, Default)]

@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
+use super::path::excerpt;
 use super::place::{Place, constants, items, members};
 use super::types::Types;
-use super::wording::{clip, excerpt, list};
+use crate::wording::{clip, list};
 
 /// Keywords without words of their own, which are shown as JSON.
 const VERBATIM: [&str; 11] = [

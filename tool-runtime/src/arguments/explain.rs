@@ -4,8 +4,9 @@ use foldhash::{HashSet, HashSetExt};
 use serde_json::{Map, Value};
 
 use super::describe::describe;
+use super::path::{Path, excerpt};
 use super::place::{Place, members};
-use super::wording::{Path, clip, excerpt, list, nearest, quote};
+use crate::wording::{clip, list, nearest, quote};
 
 /// The problems of one call. Those that no longer fit are counted, and never worded.
 #[derive(Default)]

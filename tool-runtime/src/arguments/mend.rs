@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use super::path::Path;
 use super::place::{Place, same_but_for_case};
 use super::repair::RepairKind;
 use super::text::Reader;
 use super::types::Types;
-use super::wording::Path;
 
 /// Repairs what is invalid in `value`, as far as it can be. Valid parts are never touched.
 pub(super) fn mend(place: &Place<'_>, value: &mut Value, path: &Path<'_>, reader: &mut Reader) {

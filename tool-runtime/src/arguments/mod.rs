@@ -15,6 +15,7 @@ mod mend;
 mod nesting;
 mod numbers;
 mod parts;
+mod path;
 mod place;
 mod repair;
 mod schema;
@@ -23,7 +24,6 @@ mod text;
 mod tidy;
 mod tolerate;
 mod types;
-mod wording;
 
 pub use defaults::Defaults;
 pub(crate) use defaults::with_defaults;
@@ -36,11 +36,10 @@ pub(crate) use schema::{Declared, Schema};
 pub(crate) use text::CUT_OFF;
 pub(crate) use tidy::{append_description, generator, tidy};
 pub(crate) use tolerate::tolerate;
-pub(crate) use wording::{clip, list, nearest, quote};
 
 use explain::Problems;
+use path::Path;
 use place::Place;
-use wording::Path;
 
 /// What a session accepts.
 #[derive(Clone, Copy, Debug)]

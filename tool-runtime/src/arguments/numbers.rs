@@ -6,10 +6,10 @@ use serde_json::{Number, Value};
 
 use super::explain::Problems;
 use super::nesting::Nesting;
+use super::path::Path;
 use super::place::Place;
 use super::shape::EXACT;
 use super::types::Types;
-use super::wording::Path;
 
 /// What the text of a call says about its whole floats, which a `Value` no longer shows.
 #[derive(Default)]

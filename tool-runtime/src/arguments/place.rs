@@ -11,9 +11,9 @@ use foldhash::{HashMap, HashSet, HashSetExt};
 use serde_json::{Map, Value, json};
 
 use super::keywords::address;
+use super::path::Path;
 use super::schema::Schema;
 use super::types::Types;
-use super::wording::Path;
 
 /// The subschemas that one value must satisfy.
 pub(super) struct Place<'s> {

@@ -13,8 +13,8 @@ use super::parts::Parts;
 use super::shape::Shape;
 use super::tolerate::tolerate;
 use super::types::Types;
-use super::wording::clip;
 use crate::alias;
+use crate::wording::clip;
 
 /// How many references and branches may lie between a value and a keyword that applies to it.
 const LONGEST_CHAIN: usize = 512;

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::nesting::{Nesting, is_deeper};
 use super::numbers::Numbers;
+use super::path::{Path, excerpt};
 use super::repair::{Repair, RepairKind};
-use super::wording::{Path, excerpt};
 use super::{Rules, guard};
 
 /// What the model is told about arguments that end early. They are never completed.

@@ -1,5 +1,7 @@
 //! What tells the calls of one turn from all others, in any process.
 
+use crate::numbers::random;
+
 /// A turn's calls have the numbers from this one on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TurnKey(pub(super) u128);
@@ -24,8 +26,4 @@ impl TurnKey {
         let (a, b, c, d, e) = (bits(90, 32), bits(74, 16), bits(62, 12), bits(48, 14) | 0x8000, bits(0, 48));
         format!("{a:08x}-{b:04x}-4{c:03x}-{d:04x}-{e:012x}")
     }
-}
-
-pub(crate) fn random() -> u64 {
-    getrandom::u64().expect("the system has random numbers")
 }

@@ -11,11 +11,10 @@ mod saved;
 mod standing;
 
 pub use checkpoint::Checkpoint;
-pub(crate) use key::{TurnKey, random};
+pub(crate) use key::TurnKey;
 pub(crate) use mark::{Basis, Mark};
 pub(crate) use outcome::{Answer, cancelled, denied, interrupted, pending};
 pub use outcome::{Outcome, Status};
-pub(crate) use output::error_text;
 pub use output::{Image, Output};
 pub use request::Call;
 pub(crate) use request::{INPUT, Withheld};

@@ -1,7 +1,6 @@
 //! What a tool shows the model.
 
 use std::borrow::Cow;
-use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
@@ -194,15 +193,4 @@ impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Image({}, {} bytes)", self.media_type, self.data.len())
     }
-}
-
-/// A message followed by those of its causes that it does not already end with.
-pub(crate) fn error_text(mut text: String, cause: Option<&(dyn Error + 'static)>) -> String {
-    for cause in std::iter::successors(cause, |&error| error.source()).take(64) {
-        let cause = cause.to_string();
-        if !text.ends_with(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
 }

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::call::{Mark, random};
+use crate::call::Mark;
+use crate::numbers::random;
 use crate::order::Slot;
 use crate::session::{Arbiter, SessionBuilder};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::remedies::{self, Remedy};
-use crate::arguments::clip;
 use crate::call::ResolveError;
 use crate::store;
 use crate::terminal::plain;
+use crate::wording::clip;
 
 /// Why a request to a model, or an agent's run, gave no reply.
 ///

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::alias::{alias, hash, is_portable};
+use crate::alias::{alias, is_portable};
+use crate::numbers::hash;
 
 /// The ids that are taken. A clone is cheap while nothing is `pending`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,6 +1,5 @@
 //! The way to an imported server, which outlasts any one connection to it.
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -18,11 +17,11 @@ use super::child::Program;
 use super::remote::{GONE, Remote, describe};
 use super::watch::{News, Watched};
 use super::web::Web;
-use crate::call::error_text;
 use crate::contain::BoxFuture;
 use crate::secrets::Secrets;
 use crate::session::CallHandle;
 use crate::tool::Returned;
+use crate::wording::error_text;
 
 /// How long a server has to confirm a subscription.
 const TIME_TO_CONFIRM: Duration = Duration::from_secs(5);
@@ -61,7 +60,7 @@ impl Source {
         let secrets = Secrets::new(bearer_token.as_deref(), Some(&parsed), std::iter::once(parsed.path()));
         let mut config = StreamableHttpClientTransportConfig::with_uri(url);
         config.auth_header = bearer_token;
-        let web = Web::new().map_err(|error| error_text(error.to_string(), error.source()))?;
+        let web = Web::new().map_err(|error| error_text(&error))?;
         Ok((Self::Web(web, config), secrets))
     }
 

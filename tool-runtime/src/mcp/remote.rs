@@ -17,10 +17,11 @@ use serde_json::Value;
 
 use super::content;
 use super::watch::{News, Watch};
-use crate::call::{Output, error_text};
+use crate::call::Output;
 use crate::secrets::Secrets;
 use crate::session::CallHandle;
 use crate::tool::Returned;
+use crate::wording::error_text;
 
 /// A list with more is taken to be endless.
 const MAX_PAGES: usize = 1000;
@@ -49,7 +50,7 @@ pub(super) struct Remote<'a> {
 }
 
 pub(super) fn describe(error: &dyn Error, secrets: &Secrets) -> String {
-    secrets.redact(&error_text(error.to_string(), error.source()))
+    secrets.redact(&error_text(error))
 }
 
 impl Remote<'_> {

@@ -5,7 +5,7 @@
 use super::access::Access;
 use super::mode::{Mode, for_each_lock};
 use super::segment::Segment;
-use crate::alias::hash;
+use crate::numbers::hash;
 
 /// One mode of one node.
 #[derive(Clone, Copy)]

@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 
 use super::Declaration;
 use super::object::serialized;
-use crate::call::{Output, error_text};
+use crate::call::Output;
 use crate::tool::{Results, Returned};
+use crate::wording::error_text;
 
 /// Stands for the type `T` in a method call.
 #[derive(Debug)]
@@ -150,14 +151,14 @@ impl<T: AsRef<str>> Probe<T, 2> {
 
 impl<E: Error> Probe<E, 1> {
     pub fn error(&self, error: E) -> Returned {
-        Err(error_text(error.to_string(), error.source()).into())
+        Err(error_text(&error).into())
     }
 }
 
 // `anyhow::Error` and `Box<dyn Error>` are not errors themselves.
 impl<E: Deref<Target: Error>> Probe<E, 2> {
     pub fn error(&self, error: E) -> Returned {
-        Err(error_text(error.to_string(), error.source()).into())
+        Err(error_text(&*error).into())
     }
 }
 

@@ -10,10 +10,10 @@ use foldhash::{HashMap, HashMapExt};
 use smol_str::SmolStr;
 
 use crate::alias::alias;
-use crate::arguments::{list, nearest, quote};
 use crate::error::BuildError;
 use crate::order::Division;
 use crate::tool::{Group, Tool};
+use crate::wording::{list, nearest, quote};
 use search::Index;
 
 /// What `#[tool]` submits to `inventory`.

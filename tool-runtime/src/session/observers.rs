@@ -12,8 +12,8 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::Entered;
 
 use super::event::{Event, EventKind, Listener, Subject};
-use crate::arguments::clip;
 use crate::call::{Call, Outcome, Status};
+use crate::wording::clip;
 
 /// `None` where nobody is watching, so that such a call reads no clock and builds no event.
 #[derive(Clone)]

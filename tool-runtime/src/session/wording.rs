@@ -5,11 +5,12 @@
 
 use std::time::Duration;
 
-use crate::arguments::{CUT_OFF, clip, quote};
+use crate::arguments::CUT_OFF;
 pub(super) use crate::call::{Answer, cancelled, denied, interrupted, pending};
 use crate::call::{Call, Outcome, Output, Status, Withheld};
 use crate::order::{Access, Claim};
 use crate::terminal::{escaped, plain};
+use crate::wording::{clip, quote};
 
 pub(super) fn timed_out(limit: Duration) -> Answer {
     (Status::TimedOut, format!("Cut short, and may have taken effect: the call timed out after {limit:?}.").into())

@@ -1,7 +1,8 @@
 //! Why a store or a journal could not do what it was asked.
 
-use crate::call::{ResolveError, error_text};
+use crate::call::ResolveError;
 use crate::terminal::plain;
+use crate::wording::error_text;
 
 /// Why a [`Store`](super::Store) or a [`Journal`](super::Journal) could not do what it was asked.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +48,7 @@ pub enum Error {
     Resolve(#[from] ResolveError),
     /// The database cannot be reached or used, or has refused. Its error is displayed, so a [`Backend`](super::Backend) of
     /// your own must put no password in it.
-    #[error("the store failed: {}", plain(&error_text(.0.to_string(), .0.source()), 1000))]
+    #[error("the store failed: {}", plain(&error_text(&**.0), 1000))]
     Backend(Box<dyn std::error::Error + Send + Sync>),
 }
 

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use crate::call::random;
 use crate::contain::lock;
+use crate::numbers::random;
 
 pub(crate) const BEAT: Duration = Duration::from_secs(1);
 pub(crate) const TRUST: Duration = Duration::from_secs(6);

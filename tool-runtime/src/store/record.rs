@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::error::Error;
-use crate::alias::hash;
 use crate::call::{Checkpoint, SavedEntry};
+use crate::numbers::hash;
 
 const VERSION: u64 = 1;
 

@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use super::backend::{Backend, Log};
 use super::error::Error;
 use super::lease::Lease;
-use crate::call::random;
 use crate::contain::lock;
+use crate::numbers::random;
 
 /// What all tokens of this process begin with.
 static PROCESS: LazyLock<String> = LazyLock::new(|| format!("{:016x}", random()));

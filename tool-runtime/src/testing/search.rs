@@ -10,6 +10,7 @@ use crate::call::{Call, Outcome};
 use crate::error::BuildError;
 use crate::order::{Access, Marks};
 use crate::terminal::{label, plain};
+use crate::wording::list;
 
 const SERIAL: &Schedule = &Schedule::Moves(Vec::new());
 /// Random schedules find what takes more than one switch between two calls.
@@ -145,7 +146,7 @@ impl<T: Debug + PartialEq> Search<'_, T> {
         let account = [
             "these calls may overlap, and then differ from a serial run".to_owned(),
             race.calls.iter().map(line).collect::<Vec<_>>().join("\n"),
-            format!("schedule: {}", crate::arguments::list(race.moves.iter().enumerate().map(step), 400)),
+            format!("schedule: {}", list(race.moves.iter().enumerate().map(step), 400)),
             race.difference,
             format!("advice: {advice}"),
         ];

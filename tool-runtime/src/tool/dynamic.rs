@@ -11,9 +11,10 @@ use super::Tool;
 use super::invocation::{CallHandle, Invocation, Returned, Verdict, Work};
 use super::state::State;
 use crate::arguments::Schema;
-use crate::call::{Output, error_text};
+use crate::call::Output;
 use crate::contain::BoxFuture;
 use crate::error::BuildError;
+use crate::wording::error_text;
 
 /// A function that has its arguments.
 struct Dynamic<F>(F);
@@ -101,7 +102,7 @@ impl Tool {
                 let future = function(arguments, call);
                 Box::pin(async move {
                     let returned = future.await.map_err(Into::into);
-                    returned.map_err(|error| error_text(error.to_string(), error.source()).into())
+                    returned.map_err(|error| error_text(&*error).into())
                 })
             }
         })

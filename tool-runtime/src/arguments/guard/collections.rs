@@ -10,9 +10,10 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use super::Guard;
 use super::position::At;
 use crate::arguments::key::Replay;
+use crate::arguments::path::Step;
 use crate::arguments::shape::{ANY, Shape};
 use crate::arguments::types::Types;
-use crate::arguments::wording::{Step, quote};
+use crate::wording::quote;
 
 #[inline]
 pub(super) fn visit_array<'de, V: Visitor<'de>, A: SeqAccess<'de>>(

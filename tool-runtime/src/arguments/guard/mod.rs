@@ -14,9 +14,10 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Se
 use serde_json::de::StrRead;
 
 use super::Parse;
+use super::path::{Step, render};
 use super::shape::{ANY, Shape};
 use super::types::Types;
-use super::wording::{Step, clip, render};
+use crate::wording::clip;
 use position::{At, Walk};
 
 /// What a tool's arguments are deserialized from.

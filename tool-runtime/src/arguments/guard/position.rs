@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 
 use serde::de::Error;
 
+use crate::arguments::path::Step;
 use crate::arguments::shape::{ANY, Shape};
 use crate::arguments::types::Types;
-use crate::arguments::wording::Step;
 
 /// The guard's position in the text. It is two words, so that it travels in registers.
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_postgres::Row;
 
-use crate::call::random;
 use crate::domain::{REMEMBERED, new_id};
+use crate::numbers::random;
 use crate::store::lease::{Lease, TRUST};
 use crate::store::postgres::{Connection, Leases, Server, Statement};
 

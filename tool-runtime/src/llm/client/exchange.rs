@@ -8,11 +8,11 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::{Client, retry, span};
-use crate::arguments::clip;
 use crate::llm::wire::Room;
 use crate::llm::{Delta, Error, Format, Message, Model, Request, Response, StopReason};
 use crate::secrets::Secrets;
 use crate::surrogates;
+use crate::wording::clip;
 
 /// How long the body of an error may take. Its status says enough if it does not come.
 const ERROR_BODY_TIME: Duration = Duration::from_secs(5);

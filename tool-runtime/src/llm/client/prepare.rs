@@ -5,6 +5,7 @@ use reqwest::{Url, redirect};
 
 use super::Client;
 use crate::llm::{Error, Format, Quirk, Request};
+use crate::wording::error_text;
 
 impl Client {
     pub(super) fn prepare(&self, request: &Request<'_>) -> Result<reqwest::RequestBuilder, Error> {
@@ -22,9 +23,7 @@ impl Client {
             let agent = concat!("tool-runtime/", env!("CARGO_PKG_VERSION"));
             let builder =
                 reqwest::Client::builder().user_agent(agent).redirect(policy).connect_timeout(self.connect_timeout);
-            builder
-                .build()
-                .map_err(|error| crate::call::error_text(error.to_string(), std::error::Error::source(&error)))
+            builder.build().map_err(|error| error_text(&error))
         };
         self.http.get_or_init(build).as_ref().map_err(|reason| Error::invalid_request(reason.clone()))
     }

@@ -5,8 +5,8 @@ use tracing::Span;
 use tracing::field::Empty;
 
 use super::Client;
-use crate::arguments::clip;
 use crate::llm::{Error, Format, Model, Request, Response, StopReason};
+use crate::wording::clip;
 
 pub(super) fn open(client: &Client, request: &Request<'_>) -> Span {
     let operation = if client.format == Format::Gemini { "generate_content" } else { "chat" };

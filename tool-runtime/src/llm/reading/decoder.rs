@@ -9,6 +9,7 @@ use sse_core::{SseDecoder, SseEvent};
 use super::draft::{Draft, Reader};
 use crate::llm::{Delta, Error, Format, Request, Response};
 use crate::surrogates;
+use crate::wording::clip;
 
 /// Reads the body of one response, however its bytes are split.
 ///
@@ -76,10 +77,7 @@ impl Decoder {
                 .any(|field| start.starts_with(&field[..field.len().min(start.len())]));
         if !self.draft.is_complete() && !is_stream {
             let expected = self.format;
-            return Err(Error::invalid_response(format!(
-                "expected the format {expected}, got: {}",
-                crate::arguments::clip(&start, 200)
-            )));
+            return Err(Error::invalid_response(format!("expected the format {expected}, got: {}", clip(&start, 200))));
         }
         self.draft.finish(on_delta)
     }
@@ -121,7 +119,7 @@ impl Decoder {
             Err(_) if is_error => vec![data.into()],
             Err(error) if error.is_eof() && self.events.is_none() => return Err(Error::EndedEarly),
             Err(error) => {
-                return Err(Error::invalid_response(format!("{error} in: {}", crate::arguments::clip(data, 200))));
+                return Err(Error::invalid_response(format!("{error} in: {}", clip(data, 200))));
             }
         };
         events.into_iter().try_for_each(|event| match &event["error"] {

@@ -2,9 +2,9 @@
 
 use imagesize::{ImageSize, ImageType};
 
-use crate::arguments::clip;
 use crate::call::Image;
 use crate::llm::{Attachment, Error, Format, Message, Quirk};
+use crate::wording::clip;
 
 /// What a format takes in one request. Sizes are those of the base64. Documents count towards `bytes_in_all` alone.
 pub(in crate::llm) struct Limits {

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use super::State;
-use crate::call::{Mark, Status, random};
+use crate::call::{Mark, Status};
 use crate::contain::lock;
+use crate::numbers::random;
 use crate::order::{Access, Recorded, Ticket};
 use crate::schedule::TurnId;
 use crate::session::arbiter::{Arbiter, Release, Request, Seat, Verdict};

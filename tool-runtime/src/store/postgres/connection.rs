@@ -3,7 +3,6 @@
 //! Each statement is a transaction of its own, is not prepared, and leaves nothing in the server's session. So a
 //! client that is frozen holds no lock, and a pooler in transaction mode changes nothing unless the connection listens.
 
-use std::error::Error;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -18,7 +17,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Row};
 
 use super::server::Server;
-use crate::call::error_text;
+use crate::wording::error_text;
 
 /// How long the server may be silent.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -121,7 +120,7 @@ impl Connection {
             match self.attempt(&statement).await {
                 Ok(rows) => return Ok(rows),
                 Err(Some(error)) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
-                Err(Some(error)) => return Err(error_text(error.to_string(), error.source())),
+                Err(Some(error)) => return Err(error_text(&error)),
                 Err(None) => return Err(format!("PostgreSQL gave no answer within {PATIENCE:?}")),
             }
         }

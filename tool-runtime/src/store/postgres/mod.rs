@@ -15,7 +15,7 @@ use tokio_postgres::types::FromSqlOwned;
 use super::error::Error;
 use super::lease::{BEAT, Lease};
 use super::seats::{Database, Opening, Seat};
-use crate::alias::hash;
+use crate::numbers::hash;
 pub(crate) use connection::{Connection, Statement};
 pub(crate) use link::{Leases, Link};
 pub(crate) use server::Server;

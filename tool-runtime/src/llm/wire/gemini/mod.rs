@@ -9,11 +9,12 @@ use super::history::{Exchange, History, Past, Replayed};
 use super::media::{Attached, Limits, Shown};
 use super::{Codec, holding, merged, object};
 use crate::alias::alias;
-use crate::arguments::{Schema, quote};
+use crate::arguments::Schema;
 use crate::call::Status;
 use crate::json::Json;
 use crate::llm::response::Wire;
 use crate::llm::{Error, Quirk, Request, Role, ToolChoice, dialect};
+use crate::wording::quote;
 
 pub(in crate::llm) static CODEC: Codec = Codec {
     name: "gemini",

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::arguments::{Rules, quote};
+use crate::arguments::Rules;
 use crate::llm::Error;
 use crate::llm::reading::take_text;
 use crate::llm::response::Wire;
+use crate::wording::quote;
 
 #[derive(Default)]
 pub(super) struct Partial {

@@ -1,9 +1,11 @@
-//! Short, safe renderings of what a model sent, for messages to it.
+//! Where in the arguments a value stands, and its start, as the model is told of them.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
 
 use serde_json::Value;
+
+use crate::wording::clip;
 
 /// One step into an array or an object.
 #[derive(Clone, Debug)]
@@ -64,19 +66,6 @@ pub(super) fn render<'a>(steps: impl IntoIterator<Item = &'a Step<'a>>) -> Strin
     }
 }
 
-/// Cuts `text` to `bytes`, with an ellipsis if that left something out.
-pub(crate) fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
-    match text.len() <= bytes {
-        true => text.into(),
-        false => format!("{}…", &text[..text.floor_char_boundary(bytes)]).into(),
-    }
-}
-
-/// A name in backticks, cut short and with control characters escaped.
-pub(crate) fn quote(name: &str) -> String {
-    format!("`{}`", clip(&clip(name, 128).escape_debug().to_string(), 128))
-}
-
 /// The start of `value` as JSON.
 pub(super) fn excerpt(value: &Value, bytes: usize) -> String {
     let mut buffer = vec![0; bytes + 4];
@@ -85,31 +74,4 @@ pub(super) fn excerpt(value: &Value, bytes: usize) -> String {
     let _ = serde_json::to_writer(&mut rest, value);
     let written = bytes + 4 - rest.len();
     clip(&String::from_utf8_lossy(&buffer[..written]), bytes).into_owned()
-}
-
-/// Joins as many items as fit in about `bytes`, and counts the rest.
-pub(crate) fn list<T: AsRef<str>>(items: impl IntoIterator<Item = T>, bytes: usize) -> String {
-    let mut text = String::new();
-    let mut items = items.into_iter();
-    while let Some(item) = items.next() {
-        if text.len() >= bytes {
-            return format!("{text} and {} more", items.count() + 1);
-        }
-        text += if text.is_empty() { "" } else { ", " };
-        text += &clip(item.as_ref(), 128);
-    }
-    text
-}
-
-/// The candidate that `word` is most likely a misspelling of.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = clip(word, 128).to_lowercase();
-    let likeness = |candidate: &str| {
-        let candidate = clip(candidate, 128).to_lowercase();
-        let (short, long) = if word.len() < candidate.len() { (&word, &candidate) } else { (&candidate, &word) };
-        let part = if short.len() >= 3 && long.contains(short.as_str()) { 0.6 } else { 0.0 };
-        strsim::normalized_damerau_levenshtein(&word, &candidate).max(part)
-    };
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.filter(|(score, _)| *score >= 0.6).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, name)| name)
 }
