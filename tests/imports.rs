@@ -9,8 +9,9 @@ use regex::Regex;
 const RUNTIME: &str = "tool-runtime/src";
 
 /// A module may import those before it.
-const FLOORS: [&str; 23] = [
+const FLOORS: [&str; 24] = [
     "contain",
+    "mailbox",
     "numbers",
     "wording",
     "terminal",

@@ -47,6 +47,7 @@ mod domain;
 mod error;
 mod json;
 pub mod llm;
+mod mailbox;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod numbers;

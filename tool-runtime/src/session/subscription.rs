@@ -1,17 +1,14 @@
 //! The events that subscribers have yet to read.
-//!
-//! Events are posted under a session's lock, which gives them the order in which things happened.
-//! So nothing here runs a user's code under a lock: posting returns the waker, where a channel would call it.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
 use super::event::{Event, EventKind, Listener};
 use crate::contain::lock;
+use crate::mailbox::{self, Backlog};
 
 /// With this many reports of progress unread, or this much of their text, further ones are merged.
 const MAX_REPORTS: usize = 12_000;
@@ -40,7 +37,7 @@ impl Events {
         impl Listener for Children {
             fn post(&self, event: Event, is_late: &dyn Fn() -> bool, readers: &mut Vec<Waker>) {
                 if event.parent() == self.0 {
-                    self.1.post(event, is_late, readers);
+                    readers.extend(self.1.post(event, is_late));
                 }
             }
         }
@@ -50,20 +47,18 @@ impl Events {
 
     /// Waits for the next event. Returns `None` once the session and its calls are gone.
     pub async fn recv(&mut self) -> Option<Event> {
-        tokio::task::coop::cooperative(poll_fn(|cx| self.mailbox.poll(cx))).await
+        self.mailbox.recv().await
     }
 
     /// Takes the events that have arrived, without waiting.
     pub fn drain(&mut self) -> impl Iterator<Item = Event> {
-        std::iter::from_fn(|| lock(&self.mailbox.0).pop())
+        std::iter::from_fn(|| self.mailbox.pop())
     }
 }
 
 impl Drop for Events {
     fn drop(&mut self) {
-        // Calls in progress still hold the mailbox, so it is emptied here.
-        let unread = std::mem::replace(&mut *lock(&self.mailbox.0), Unread { closed: true, ..Unread::default() });
-        drop(unread);
+        self.mailbox.abandon();
         if let Some(list) = self.list.upgrade() {
             let mut mailboxes = lock(&list.mailboxes);
             mailboxes.remove(&Arc::as_ptr(&self.mailbox).addr());
@@ -115,11 +110,10 @@ impl Drop for Subscribers {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Mailbox(Mutex<Unread>);
+type Mailbox = mailbox::Mailbox<Unread>;
 
 #[derive(Default)]
-struct Unread {
+pub(super) struct Unread {
     events: VecDeque<Event>,
     /// How many events have been read, which is the position of the first of `events`.
     read: usize,
@@ -128,57 +122,23 @@ struct Unread {
     report_bytes: usize,
     /// By a call's number, the position of its latest report, if that is unread and came past the limits.
     mergeable: HashMap<u64, usize>,
-    reader: Option<Waker>,
-    /// No more events come, or nobody would read them.
-    closed: bool,
 }
 
 impl Listener for Mailbox {
     fn post(&self, event: Event, is_late: &dyn Fn() -> bool, readers: &mut Vec<Waker>) {
-        let mut unread = lock(&self.0);
-        if !unread.closed && !is_late() {
-            unread.push(event);
-            readers.extend(unread.reader.take());
-        }
+        readers.extend(self.post(event, is_late));
     }
 }
 
-impl Mailbox {
-    fn close(&self) -> Option<Waker> {
-        let mut unread = lock(&self.0);
-        unread.closed = true;
-        unread.reader.take()
-    }
+impl Backlog for Unread {
+    type Item = Event;
 
-    fn poll(&self, cx: &Context<'_>) -> Poll<Option<Event>> {
-        // Declared before the guard, so that either waker is dropped after it.
-        let mut reader = Some(cx.waker().clone());
-        let mut unread = lock(&self.0);
-        match unread.pop() {
-            None if !unread.closed => {
-                std::mem::swap(&mut unread.reader, &mut reader);
-                Poll::Pending
-            }
-            event => Poll::Ready(event),
+    fn push(&mut self, event: Event) -> bool {
+        match report_bytes(&event) {
+            Some(bytes) => self.push_report(event, bytes),
+            None => self.events.push_back(event),
         }
-    }
-}
-
-impl Unread {
-    fn push(&mut self, event: Event) {
-        let Some(bytes) = report_bytes(&event) else { return self.events.push_back(event) };
-        let is_full = self.reports >= MAX_REPORTS || self.report_bytes >= MAX_REPORT_BYTES;
-        self.report_bytes += bytes;
-        if let Some(position) = self.mergeable.get(&event.number) {
-            let earlier = std::mem::replace(&mut self.events[position - self.read], event);
-            self.report_bytes -= report_bytes(&earlier).unwrap_or_default();
-            return;
-        }
-        if is_full {
-            self.mergeable.insert(event.number, self.read + self.events.len());
-        }
-        self.reports += 1;
-        self.events.push_back(event);
+        true
     }
 
     fn pop(&mut self) -> Option<Event> {
@@ -196,6 +156,23 @@ impl Unread {
             self.mergeable.shrink_to_fit();
         }
         Some(event)
+    }
+}
+
+impl Unread {
+    fn push_report(&mut self, event: Event, bytes: usize) {
+        let is_full = self.reports >= MAX_REPORTS || self.report_bytes >= MAX_REPORT_BYTES;
+        self.report_bytes += bytes;
+        if let Some(position) = self.mergeable.get(&event.number) {
+            let earlier = std::mem::replace(&mut self.events[position - self.read], event);
+            self.report_bytes -= report_bytes(&earlier).unwrap_or_default();
+            return;
+        }
+        if is_full {
+            self.mergeable.insert(event.number, self.read + self.events.len());
+        }
+        self.reports += 1;
+        self.events.push_back(event);
     }
 }
 

@@ -1,15 +1,13 @@
 //! The events that readers have yet to take, within a bound on their memory.
-//!
-//! Some are posted under a session's lock, so posting returns the wakers, where a channel would call them.
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 
 use super::{RunEnd, RunEvent};
 use crate::contain::lock;
+use crate::mailbox::{Backlog, Mailbox};
 
 /// With this many events unread, fragments are merged.
 const MERGED_FROM: usize = 1024;
@@ -24,37 +22,23 @@ const MAX_BYTES: usize = 64 << 20;
 ///
 /// The agent never waits for it. Once 1,024 events are unread, a fragment joins the one before it, and a report of
 /// progress takes the place of its call's last. Once 64 MiB are unread, it ends with [`RunEvent::Lagged`].
-pub struct RunEvents(Arc<Mutex<Unread>>);
+pub struct RunEvents(Arc<Mailbox<Unread>>);
 
 impl RunEvents {
     /// Waits for the next event. Returns `None` once all are read, and the agent is gone or the reader has lagged.
     pub async fn recv(&mut self) -> Option<RunEvent> {
-        tokio::task::coop::cooperative(poll_fn(|cx| self.poll(cx))).await
+        self.0.recv().await
     }
 
     /// Takes the events that have arrived, without waiting.
     pub fn drain(&mut self) -> impl Iterator<Item = RunEvent> {
-        std::iter::from_fn(|| lock(&self.0).pop())
-    }
-
-    fn poll(&self, cx: &Context<'_>) -> Poll<Option<RunEvent>> {
-        // Declared before the guard, so that either waker is dropped after it.
-        let mut reader = Some(cx.waker().clone());
-        let mut unread = lock(&self.0);
-        match unread.pop() {
-            None if !unread.is_closed => {
-                std::mem::swap(&mut unread.reader, &mut reader);
-                Poll::Pending
-            }
-            event => Poll::Ready(event),
-        }
+        std::iter::from_fn(|| self.0.pop())
     }
 }
 
 impl Drop for RunEvents {
     fn drop(&mut self) {
-        let unread = std::mem::replace(&mut *lock(&self.0), Unread { is_closed: true, ..Unread::default() });
-        drop(unread);
+        self.0.abandon();
     }
 }
 
@@ -66,11 +50,11 @@ impl fmt::Debug for RunEvents {
 
 /// The subscriptions of one agent.
 #[derive(Default)]
-pub(in crate::llm) struct Feed(Mutex<Vec<Arc<Mutex<Unread>>>>);
+pub(in crate::llm) struct Feed(Mutex<Vec<Arc<Mailbox<Unread>>>>);
 
 impl Feed {
     pub(in crate::llm) fn subscribe(&self) -> RunEvents {
-        let unread = Arc::<Mutex<Unread>>::default();
+        let unread = Arc::<Mailbox<Unread>>::default();
         self.readers().push(unread.clone());
         RunEvents(unread)
     }
@@ -91,25 +75,18 @@ impl Feed {
     pub(super) fn post(&self, event: RunEvent, readers: &mut Vec<Waker>) {
         let all = lock(&self.0);
         for (unread, event) in all.iter().zip(std::iter::repeat_n(event, all.len())) {
-            let mut unread = lock(unread);
-            unread.push(event);
-            readers.extend(unread.reader.take());
+            readers.extend(unread.post(event, || false));
         }
     }
 
     pub(super) fn close(&self) {
         let all = std::mem::take(&mut *lock(&self.0));
-        let close = |unread: &Arc<Mutex<Unread>>| {
-            let mut unread = lock(unread);
-            unread.is_closed = true;
-            unread.reader.take()
-        };
-        all.iter().filter_map(close).for_each(Waker::wake);
+        all.iter().filter_map(|unread| unread.close()).for_each(Waker::wake);
     }
 
-    fn readers(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Mutex<Unread>>>> {
+    fn readers(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Mailbox<Unread>>>> {
         let mut all = lock(&self.0);
-        all.retain(|unread| !lock(unread).is_closed);
+        all.retain(|unread| !unread.is_closed());
         all
     }
 }
@@ -119,26 +96,20 @@ struct Unread {
     events: VecDeque<RunEvent>,
     /// The sum of their sizes.
     bytes: usize,
-    /// Absent once it `is_closed`.
-    reader: Option<Waker>,
-    /// No more events come, or nobody would read them.
-    is_closed: bool,
 }
 
-impl Unread {
-    fn push(&mut self, mut event: RunEvent) {
-        if self.is_closed {
-            return;
-        }
-        if self.bytes >= MAX_BYTES {
-            (event, self.is_closed) = (RunEvent::Lagged {}, true);
-        }
+impl Backlog for Unread {
+    type Item = RunEvent;
+
+    fn push(&mut self, event: RunEvent) -> bool {
+        let has_room = self.bytes < MAX_BYTES;
+        let mut event = if has_room { event } else { RunEvent::Lagged {} };
         let reach = if self.events.len() >= MERGED_FROM { REACH } else { 0 };
         for earlier in self.events.iter_mut().rev().take(reach) {
             let before = size(earlier);
             if merge(earlier, &mut event) {
                 self.bytes = self.bytes - before + size(earlier);
-                return;
+                return true;
             }
             if !may_overtake(&event, earlier) {
                 break;
@@ -146,6 +117,7 @@ impl Unread {
         }
         self.bytes += size(&event);
         self.events.push_back(event);
+        has_room
     }
 
     fn pop(&mut self) -> Option<RunEvent> {
