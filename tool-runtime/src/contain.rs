@@ -35,7 +35,7 @@ pub(crate) fn discard<T>(value: T) {
 
 #[cold]
 fn report(message: &str) {
-    tracing::error!(message, "a value panicked while it was dropped");
+    tracing::error!(target: "tool_runtime", message, "a value panicked while it was dropped");
 }
 
 /// A user's future, with a panic in its `poll` as an error and one in its `Drop` logged.

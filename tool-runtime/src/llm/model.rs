@@ -168,6 +168,11 @@ impl<'a> Request<'a> {
     pub(super) fn has(&self, quirk: Quirk) -> bool {
         self.quirks.contains(&quirk)
     }
+
+    /// Whether Anthropic is to drop stale thinking. Without reasoning, there is none.
+    pub(super) fn drops_stale_thinking(&self) -> bool {
+        self.has(Quirk::DropStaleThinking) && !self.has(Quirk::NoReasoning)
+    }
 }
 
 /// Whether a model must call a tool.

@@ -45,9 +45,8 @@ impl<T: Ord> Marks<T> {
 
     /// Whether holding these claims already keeps away all that would conflict with `claim`.
     pub(crate) fn covers(&self, claim: &Claim) -> bool {
-        let mut segments = claim.node.iter();
-        std::iter::successors(Some(ROOT), |&node| self.nodes.child(node, segments.next()?)).any(|node| {
-            let holds = |mode| self.nodes[node][mode as usize].is_some();
+        self.nodes.along(&claim.node).any(|least| {
+            let holds = |mode| least[mode as usize].is_some();
             holds(Mode::Write) || !claim.write && holds(Mode::Read)
         })
     }

@@ -21,7 +21,6 @@ impl<T: Default> Nodes<T> {
 
     /// The values at and above the resource of `claim`, from the top down.
     pub(crate) fn covering(&self, claim: &Claim) -> impl Iterator<Item = &T> {
-        let mut segments = claim.node.iter();
-        std::iter::successors(Some(ROOT), move |&node| self.0.child(node, segments.next()?)).map(|node| &self.0[node])
+        self.0.along(&claim.node)
     }
 }

@@ -46,6 +46,12 @@ impl<T: Default> Tree<T> {
         self.find(self.hash(parent, segment), parent, segment)
     }
 
+    /// The values of the nodes that there are from the root down along `path`.
+    pub(super) fn along(&self, path: &[Segment]) -> impl Iterator<Item = &T> {
+        let mut segments = path.iter();
+        std::iter::successors(Some(ROOT), move |&node| self.child(node, segments.next()?)).map(|node| &self[node])
+    }
+
     /// Like [`Self::child`], but adds a node that is missing.
     pub(super) fn make_child(&mut self, parent: Key, segment: &Segment) -> Key {
         let hash = self.hash(parent, segment);

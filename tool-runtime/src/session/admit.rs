@@ -41,6 +41,13 @@ pub(super) struct Admitted {
     pub(super) defaults: Defaults,
 }
 
+impl Admitted {
+    /// The claims with which it takes its place in the order.
+    pub(super) fn ordering(&self) -> &Access {
+        self.stand_in.as_deref().unwrap_or(&self.access)
+    }
+}
+
 impl Session {
     /// Resolves, validates and classifies `call`, and leaves its repaired form in it.
     #[inline(always)]

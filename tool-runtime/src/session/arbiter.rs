@@ -16,6 +16,11 @@ pub(crate) trait Arbiter: Send + Sync {
 
     /// Puts a call after all that have asked, and returns the verdict if there is one already.
     fn ask(&self, call: CallHandle, request: Request) -> (Arc<dyn Seat>, Option<Verdict>);
+
+    /// Those of a call's claims that concern the domain, if there are any.
+    fn part_of(&self, access: &Access) -> Option<Access> {
+        access.within(|group| self.groups().contains(group))
+    }
 }
 
 pub(crate) struct Request {

@@ -80,7 +80,7 @@ impl Session {
             ));
         }
         let domain = self.settings().domain.as_ref().filter(|_| self.as_child().is_none())?;
-        access.within(|group| domain.groups().contains(group)).map(drop)?;
+        domain.part_of(access).map(drop)?;
         let holder = callers().find(|call| call.0.session.peek(|state| state.is_seated(call)))?;
         Some(format!(
             "`{}` holds claims of a domain, so `{tool}` could wait for it forever; use `call.session()`",

@@ -141,7 +141,7 @@ impl CallHandle {
         let outcome = Outcome { repairs, ..Outcome::new(&self.0.call, status, output) };
         let mut standing = self.standing();
         if is_running {
-            let may_repeat = self.tool().is_idempotent() || self.access().is_read_only();
+            let may_repeat = self.tool().may_repeat(self.access());
             let is_whole = lock(self.family()).kept.is_none();
             standing.attempt = Some(if may_repeat && is_whole { Attempt::Repeatable } else { Attempt::Final });
             standing.footprint = Some(self.footprint());

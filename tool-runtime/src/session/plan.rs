@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::Session;
-use super::admit::Admitted;
 use crate::call::{Call, Outcome};
 use crate::contain::discard;
 use crate::order::{Access, Order};
@@ -46,14 +45,13 @@ impl Session {
         let mut order = Order::new();
         let planned = (0..).zip(calls).map(|(index, mut call)| match self.admit(&mut call, None) {
             Ok(admitted) => {
+                let ordering = admitted.ordering().clone();
                 discard(admitted.invocation);
-                let Admitted { access, stand_in, .. } = admitted;
-                let ordering = stand_in.map_or_else(|| access.clone(), |stand_in| *stand_in);
                 let blockers = order.blockers(&ordering, usize::MAX).into_iter();
                 let waits_for =
                     blockers.map(|(ticket, resource)| (ticket.number() as usize, resource.to_string())).collect();
                 order.push(index, ordering.clone(), |ordering| ordering);
-                PlannedCall { call, access: Ok(access), ordering, waits_for }
+                PlannedCall { call, access: Ok(admitted.access), ordering, waits_for }
             }
             Err((status, text)) => {
                 let access = Err(Outcome::new(&call, status, text));

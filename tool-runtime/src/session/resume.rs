@@ -111,10 +111,10 @@ impl Turn {
                 self.enter(call, admitted, self.session.caller(), Some(Box::new(resumed)), starter);
             }
             Next::Stay(admitted) => {
+                let ordering = Some(admitted.ordering().clone());
                 discard(admitted.invocation);
                 let (status, output) = wording::pending(true, resumed.standing.attempt.is_some());
                 let outcome = Outcome { repairs: resumed.repairs, ..Outcome::new(&call, status, output) };
-                let ordering = Some(admitted.stand_in.map_or(admitted.access, |stand_in| *stand_in));
                 self.count(Unplaced { call, standing: resumed.standing, outcome, ordering }, false);
             }
             Next::End(answer) => self.count(Unplaced::new(&self.session, call, answer, Some(&resumed)), true),
@@ -166,7 +166,7 @@ impl Session {
             (Ok(admitted), None) if standing.stage == Stage::Awaiting => return Next::Stay(admitted),
             (Ok(admitted), None) => admitted,
         };
-        let may_repeat = self.registry().at(admitted.tool).is_idempotent() || admitted.access.is_read_only();
+        let may_repeat = self.registry().at(admitted.tool).may_repeat(&admitted.access);
         let refusal =
             if standing.attempt.is_some() && !may_repeat { Some(wording::interrupted()) } else { overtaken(&admitted) };
         let Some(refusal) = refusal else { return Next::Submit(admitted) };

@@ -16,7 +16,7 @@ pub(super) struct Share {
 }
 
 /// As in a [`Mark`](crate::call::Mark).
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Grant {
     pub(crate) domain: u64,
     pub(crate) number: u64,

@@ -179,6 +179,11 @@ impl Tool {
         Self { idempotent, ..self }
     }
 
+    /// Whether a call with these claims may be started again, where nobody knows how it ended.
+    pub(crate) fn may_repeat(&self, access: &Access) -> bool {
+        self.idempotent || access.is_read_only()
+    }
+
     /// Whether its calls are [run by somebody else](Self::external).
     #[inline]
     pub fn is_external(&self) -> bool {

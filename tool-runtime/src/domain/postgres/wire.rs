@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use tokio_postgres::Row;
 
 use crate::domain::{REMEMBERED, new_id};
 use crate::numbers::random;
@@ -83,8 +82,13 @@ impl Wire {
     pub(super) async fn join(&mut self) -> Result<Term, String> {
         let lease = self.leases.get().await.map_err(|error| error.to_string())?;
         let statement = Statement::new(JOIN).key(&self.name).number(new_id().cast_signed()).number(lease.id);
-        let rows = self.connection.run(statement.text(&self.groups).text(&self.channel)).await?;
-        match read(&rows, |row| Ok((row.try_get::<_, i64>(0)?, row.try_get::<_, Option<String>>(1)?)))?.pop() {
+        let statement = statement.text(&self.groups).text(&self.channel);
+        match self
+            .connection
+            .query(statement, |row| Ok((row.try_get::<_, i64>(0)?, row.try_get::<_, Option<String>>(1)?)))
+            .await?
+            .pop()
+        {
             Some((domain, None)) => {
                 Ok(Term { lease, domain: domain.cast_unsigned(), serial: 0, confirmed: 0, heard: 0 })
             }
@@ -106,12 +110,12 @@ impl Wire {
             .text(&json!(changes).to_string())
             .number(REMEMBERED as i64)
             .number(term.heard);
-        let rows = self.connection.run(statement.number(BATCH as i64)).await?;
-        let standings = read(&rows, |row| {
+        let standings = self.connection.query(statement.number(BATCH as i64), |row| {
             let [id, number] = [row.try_get(0)?, row.try_get(1)?].map(i64::cast_unsigned);
             let stale = row.try_get::<_, Option<i64>>(4)?.map(|position| position as usize);
             Ok((row.try_get(2)?, Standing { id, number, is_free: row.try_get(3)?, stale }))
-        })?;
+        });
+        let standings = standings.await?;
         term.confirmed = if changes.is_empty() { term.confirmed } else { term.serial };
         term.heard = standings.last().map_or(term.heard, |(news, _)| *news);
         Ok(standings.into_iter().map(|(_, standing)| standing).collect())
@@ -119,9 +123,5 @@ impl Wire {
 }
 
 async fn process(connection: &mut Connection) -> Result<Vec<i32>, String> {
-    read(&connection.run(Statement::new("SELECT pg_backend_pid()")).await?, |row| row.try_get(0))
-}
-
-fn read<T>(rows: &[Row], each: impl Fn(&Row) -> Result<T, tokio_postgres::Error>) -> Result<Vec<T>, String> {
-    rows.iter().map(each).collect::<Result<_, _>>().map_err(|error| error.to_string())
+    connection.query(Statement::new("SELECT pg_backend_pid()"), |row| row.try_get(0)).await
 }

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use super::Agent;
 use super::history::History;
 use crate::call::{Checkpoint, Status};
-use crate::llm::{Error, Message, Response, RunEvent};
+use crate::llm::{Error, Response, RunEvent};
 use crate::session::{Keeper, Logged, Turn};
 
 /// Ends when the run is cancelled, and is not polled after that.
@@ -59,7 +59,6 @@ impl Agent {
             self.history.cancel();
             return self.history.save().await.map(|()| false);
         };
-        self.session.recall(self.conversation().messages().iter().flat_map(Message::outcomes));
         let logged = Logged::resume(&self.reporter.watched(self.view()?, Some(checkpoint)), checkpoint);
         self.run_logged(logged, lost, cancelled).await.map(|()| true)
     }

@@ -14,8 +14,9 @@ type Saved = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 impl Agent {
     /// Sets the system prompt. It is not part of the conversation.
     #[must_use]
-    pub fn system(self, prompt: impl Into<String>) -> Self {
-        Self { system: Some(prompt.into()), ..self }
+    pub fn system(mut self, prompt: impl Into<String>) -> Self {
+        self.set_system(prompt);
+        self
     }
 
     /// Offers only those of the session's tools that `keep` accepts, in place of any earlier choice. A

@@ -55,8 +55,10 @@ impl Agent {
         Some(Reply { text, stop_reason: last.stop_reason, usage })
     }
 
-    /// The session with the tools that are on offer now.
+    /// The session for the next turn: with the tools that are on offer now, and knowing what the model has seen.
     pub(super) fn view(&self) -> Result<Session, Error> {
+        // All of it each time: the session or the history may be another, and a dropped turn hands nothing over.
+        self.session.recall(self.history.conversation.messages().iter().flat_map(Message::outcomes));
         let offered = match &self.search {
             Some(search) => search.offer(&self.registry, &self.history.conversation, &self.tool_choice),
             None => Ok(self.registry.clone()),
@@ -67,7 +69,6 @@ impl Agent {
     /// Gets the next message, with all its calls in a streaming turn.
     async fn respond(&mut self, span: &Span, reply: Option<&ReplySchema>) -> Result<(Response, Turn), Error> {
         let view = self.view()?;
-        view.recall(self.history.conversation.messages().iter().flat_map(Message::outcomes));
         let mut request = Request::new(&self.history.conversation, view.registry());
         request.system = self.system.as_deref();
         request.parallel_tool_calls = self.parallel_tool_calls;

@@ -4,7 +4,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
 
 use super::Client;
-use crate::llm::{Error, Format, Quirk, Request};
+use crate::llm::{Error, Format, Request};
 use crate::wording::error_text;
 
 impl Client {
@@ -50,8 +50,7 @@ impl Client {
         });
         let version = (self.format == Format::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
         let extra = self.headers.iter().map(|(name, value)| (name.as_str(), value.clone()));
-        let drops_stale = request.has(Quirk::DropStaleThinking) && !request.has(Quirk::NoReasoning);
-        let beta = (self.format == Format::Anthropic && drops_stale).then(|| {
+        let beta = (self.format == Format::Anthropic && request.drops_stale_thinking()).then(|| {
             let own = self.headers.iter().rfind(|(name, _)| name.eq_ignore_ascii_case("anthropic-beta"));
             let own = own.map(|(_, betas)| format!("{betas},")).unwrap_or_default();
             ("anthropic-beta", own + "thinking-binding-controls-2026-08-01")

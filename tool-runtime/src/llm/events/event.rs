@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::call::{Attempt, Checkpoint, Image, Outcome, Stage, Status};
+use crate::call::{Attempt, Checkpoint, Image, Outcome, Status};
 use crate::llm::{Attachment, Error, Message, StopReason, Usage};
 
 /// Something that an [`Agent`](crate::llm::Agent) has done or seen, from [`Agent::events`](crate::llm::Agent::events).
@@ -225,11 +225,10 @@ impl RunEvent {
 
     /// One for each call of `checkpoint` that awaits a resolution.
     pub(in crate::llm) fn awaiting(checkpoint: &Checkpoint) -> impl Iterator<Item = Self> {
-        let awaits = checkpoint.standings().iter().enumerate().filter(|(_, call)| call.stage == Stage::Awaiting);
-        awaits.map(|(index, standing)| {
-            let call = checkpoint.call(index);
+        checkpoint.awaiting().map(|(index, call)| {
             let [id, name, arguments] = [call.id(), call.name(), call.arguments()].map(str::to_owned);
-            Self::CallAwaiting { id, name, arguments, external: standing.attempt == Some(Attempt::HandedOut) }
+            let external = checkpoint.standings()[index].attempt == Some(Attempt::HandedOut);
+            Self::CallAwaiting { id, name, arguments, external }
         })
     }
 }

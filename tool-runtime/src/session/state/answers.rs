@@ -28,7 +28,7 @@ impl State {
             // The caller's handle keeps this one from being the last.
             drop(self.machine.end(call.0.ticket, ending));
             if call.0.share.is_some() {
-                self.leave_domain(call.0.ticket, Some(call.0.position.turn));
+                self.leave_domain(call.0.ticket);
             }
         }
         self.wake_turn(call.0.position.turn);
@@ -43,7 +43,7 @@ impl State {
         };
         let answer = self.amend(&call, answer);
         self.answer(&call, answer);
-        self.leave_domain(call.0.ticket, None);
+        self.leave_domain(call.0.ticket);
         self.effects.push(Effect::Withdrawn(call, job));
         self.wake_turn(turn);
     }

@@ -194,7 +194,7 @@ impl State {
     /// Frees a call that lingered. The caller drops it outside the lock.
     pub(super) fn let_go(&mut self, ticket: Ticket) -> Kept {
         let kept = self.machine.release(ticket);
-        self.leave_domain(ticket, Some(kept.call.0.position.turn));
+        self.leave_domain(ticket);
         kept
     }
 
@@ -264,7 +264,7 @@ impl State {
         match action {
             Action::Start(..) => unreachable!("the caller has taken it"),
             Action::Ask(ticket) => self.ask(ticket),
-            Action::GiveWay(ticket) => self.leave_domain(ticket, None),
+            Action::GiveWay(ticket) => self.leave_domain(ticket),
             Action::Withdraw(kept, reason) => self.withdraw(kept, reason),
             Action::Interrupt(ticket) => self.effects.push(Effect::Interrupt(self.machine.data(ticket).call.clone())),
             Action::Apply(update) if session.as_child().is_some_and(|parent| parent.is_read_only) => {

@@ -30,17 +30,14 @@ pub(super) struct Sharing {
 
 struct Seated {
     seat: Arc<dyn Seat>,
-    has_run: bool,
+    /// Set with the call's outcome, if its tool has run: the turn whose log must be saved before the seat is given up.
+    ran_in: Option<TurnId>,
 }
 
 impl Sharing {
     pub(super) fn new(settings: &Settings) -> Option<Box<Self>> {
         let (domain, seen) = (settings.domain.clone()?, settings.refuses_stale_writes.then(Seen::new));
         Some(Box::new(Self { domain, author: random(), seats: HashMap::default(), seen }))
-    }
-
-    fn within(&self, access: &Access) -> Option<Access> {
-        access.within(|group| self.domain.groups().contains(group))
     }
 }
 
@@ -55,7 +52,7 @@ impl State {
     ) -> Option<Box<Share>> {
         #[inline(never)]
         fn share(sharing: &Sharing, turn: TurnId, access: &Access, resumed: Option<&Resumed>) -> Option<Box<Share>> {
-            let access = sharing.within(access)?;
+            let access = sharing.domain.part_of(access)?;
             let seen = sharing.seen.as_ref().filter(|_| !access.is_read_only());
             let before = resumed.and_then(|resumed| resumed.standing.basis.as_ref());
             let basis = seen.map(|seen| seen.basis(&access, turn.serial(), before));
@@ -73,7 +70,7 @@ impl State {
         let seen = basis.as_ref().map(|basis| basis.seen.clone()).unwrap_or_default();
         let request = Request { access: access.clone(), author: sharing.author, inherited, seen };
         let (seat, verdict) = sharing.domain.ask(call.clone(), request);
-        sharing.seats.insert(ticket.number(), Seated { seat, has_run: false });
+        sharing.seats.insert(ticket.number(), Seated { seat, ran_in: None });
         verdict.into_iter().for_each(|verdict| self.hear(&call, verdict));
     }
 
@@ -124,7 +121,9 @@ impl State {
         let (share, Some(Sharing { seats, seen, .. })) = (call.share(), self.sharing.as_deref_mut()) else { return };
         let is_handed_out = call.has(DEFERRED) && call.tool().is_external();
         let has_run = (is_handed_out || !outcome.status.never_ran()) && self.machine.is_running(call.0.ticket);
-        seats.entry(call.0.ticket.number()).and_modify(|seated| seated.has_run = has_run);
+        seats
+            .entry(call.0.ticket.number())
+            .and_modify(|seated| seated.ran_in = has_run.then_some(call.0.position.turn));
         if let Some((seen, Grant { domain, number })) = seen.as_mut().zip(share.grant()).filter(|_| has_run) {
             outcome.mark = Some(Arc::new(Mark { domain, number, claims: Recorded::new(&share.access) }));
             share.basis.iter().for_each(|_| seen.own(number, false));
@@ -134,7 +133,7 @@ impl State {
     /// Has a running call keep just `access` in the domain.
     pub(in crate::session) fn narrow_share(&mut self, call: &CallHandle, access: &Access) {
         let Some(sharing) = &mut self.sharing else { return };
-        let (kept, number) = (sharing.within(access), call.0.ticket.number());
+        let (kept, number) = (sharing.domain.part_of(access), call.0.ticket.number());
         let Some(seat) = sharing.seats.get(&number).map(|seated| seated.seat.clone()) else { return };
         if kept.is_none() {
             sharing.seats.remove(&number);
@@ -142,15 +141,15 @@ impl State {
         self.release_once_saved(call.0.position.turn, Release { seat, kept });
     }
 
-    /// Takes the call with this `ticket` out of the domain, if it is in it. It has run only if it has a `turn` here.
+    /// Takes the call with this `ticket` out of the domain, if it is in it.
     #[inline(never)]
-    pub(super) fn leave_domain(&mut self, ticket: Ticket, turn: Option<TurnId>) {
+    pub(super) fn leave_domain(&mut self, ticket: Ticket) {
         let Some(Sharing { seats, .. }) = self.sharing.as_deref_mut() else { return };
-        let Some(Seated { seat, has_run }) = seats.remove(&ticket.number()) else { return };
+        let Some(Seated { seat, ran_in }) = seats.remove(&ticket.number()) else { return };
         if seats.is_empty() {
             seats.shrink_to(1);
         }
-        match turn.filter(|_| has_run) {
+        match ran_in {
             Some(turn) => self.release_once_saved(turn, Release { seat, kept: None }),
             None => self.effects.extend(seat.release(None, false).into_iter().map(Effect::Tell)),
         }

@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// `None` stands for silence.
 type Failure = Option<tokio_postgres::Error>;
 
+pub(super) type Read<T> = fn(&Row) -> Result<T, tokio_postgres::Error>;
+
 pub(crate) struct Statement {
     sql: &'static str,
     parameters: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
@@ -124,6 +126,11 @@ impl Connection {
                 Err(None) => return Err(format!("PostgreSQL gave no answer within {PATIENCE:?}")),
             }
         }
+    }
+
+    /// Like [`Self::run`], with each row read by `read`.
+    pub(crate) async fn query<T>(&mut self, statement: Statement, read: Read<T>) -> Result<Vec<T>, String> {
+        self.run(statement).await?.iter().map(read).collect::<Result<_, _>>().map_err(|error| error_text(&error))
     }
 
     async fn attempt(&mut self, &Statement { sql, ref parameters, deadline }: &Statement) -> Result<Vec<Row>, Failure> {

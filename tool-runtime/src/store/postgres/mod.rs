@@ -9,13 +9,12 @@ mod sql;
 use std::sync::Arc;
 
 use tokio::sync::Mutex as Queue;
-use tokio_postgres::Row;
-use tokio_postgres::types::FromSqlOwned;
 
 use super::error::Error;
 use super::lease::{BEAT, Lease};
 use super::seats::{Database, Opening, Seat};
 use crate::numbers::hash;
+use connection::Read;
 pub(crate) use connection::{Connection, Statement};
 pub(crate) use link::{Leases, Link};
 pub(crate) use server::Server;
@@ -45,26 +44,27 @@ impl Postgres {
     }
 
     /// The statement runs to its end even if this is dropped.
-    async fn run(&self, lane: &Lane, statement: Statement) -> Result<Vec<Row>, Error> {
+    async fn query<T: Send + 'static>(
+        &self,
+        lane: &Lane,
+        statement: Statement,
+        read: Read<T>,
+    ) -> Result<Vec<T>, Error> {
         let lane = lane.clone();
         self.link
-            .spawn(async move { lane.lock().await.run(statement).await })
+            .spawn(async move { lane.lock().await.query(statement, read).await })
             .await
             .map_err(Error::stopped)?
             .map_err(Error::backend)
     }
 
     async fn change(&self, opening: &Opening, statement: Statement) -> Result<bool, Error> {
-        Ok(!self.run(self.writer(&opening.key), statement).await?.is_empty())
+        Ok(!self.query(self.writer(&opening.key), statement, |_| Ok(())).await?.is_empty())
     }
 }
 
 fn of(sql: &'static str, opening: &Opening) -> Statement {
     Statement::new(sql).key(&opening.key).text(&opening.token)
-}
-
-fn column<T: FromSqlOwned>(rows: &[Row]) -> Result<Vec<T>, Error> {
-    rows.iter().map(|row| row.try_get(0).map_err(Error::backend)).collect()
 }
 
 impl Database for Postgres {
@@ -73,9 +73,9 @@ impl Database for Postgres {
     }
 
     async fn seat(&self, key: &str) -> Result<Option<Seat>, Error> {
-        let seat = |row: &Row| Ok(Seat { token: row.try_get(0)?, holder: row.try_get(1)?, is_alive: row.try_get(2)? });
-        let rows = self.run(self.writer(key), Statement::new(sql::SEAT).key(key)).await?;
-        rows.first().map(seat).transpose().map_err(|error: tokio_postgres::Error| Error::backend(error))
+        let seat: Read<_> =
+            |row| Ok(Seat { token: row.try_get(0)?, holder: row.try_get(1)?, is_alive: row.try_get(2)? });
+        Ok(self.query(self.writer(key), Statement::new(sql::SEAT).key(key), seat).await?.pop())
     }
 
     async fn take(&self, opening: &Arc<Opening>, holder: i64, seen: Option<Seat>) -> Result<bool, Error> {
@@ -104,11 +104,11 @@ impl Database for Postgres {
     }
 
     async fn read(&self, key: &str) -> Result<Vec<String>, Error> {
-        column(&self.run(&self.reader, Statement::new(sql::READ).key(key)).await?)
+        self.query(&self.reader, Statement::new(sql::READ).key(key), |row| row.try_get(0)).await
     }
 
     async fn list(&self) -> Result<Vec<String>, Error> {
-        let keys = column(&self.run(&self.reader, Statement::new(sql::LIST)).await?)?;
+        let keys = self.query(&self.reader, Statement::new(sql::LIST), |row| row.try_get(0)).await?;
         keys.into_iter().map(|key| String::from_utf8(key).map_err(Error::damaged)).collect()
     }
 }

@@ -95,12 +95,11 @@ fn body(model: &str, request: &Request<'_>, history: History<'_>, mut tools: Jso
     {
         choice["disable_parallel_tool_use"] = (!parallel).into();
     }
-    let drops_stale = request.has(Quirk::DropStaleThinking) && !request.has(Quirk::NoReasoning);
     let settings = json!({
         "model": (!request.has(Quirk::Vertex)).then_some(model),
         "anthropic_version": request.has(Quirk::Vertex).then_some("vertex-2023-10-16"),
         "max_tokens": request.max_tokens.unwrap_or(8192),
-        "thinking": drops_stale
+        "thinking": request.drops_stale_thinking()
             .then(|| json!({ "type": "adaptive", "block_binding": { "prefix_mismatch_behavior": "drop_block" } })),
         "tool_choice": choice,
         "stream": request.stream,
