@@ -8,7 +8,7 @@
 mod access;
 mod arena;
 mod claim;
-mod marks;
+mod index;
 mod mode;
 mod nodes;
 mod path;
@@ -22,7 +22,7 @@ mod tree;
 
 pub use access::Access;
 pub use claim::Claim;
-pub(crate) use marks::Marks;
+pub(crate) use index::ClaimIndex;
 pub(crate) use nodes::Nodes;
 pub(crate) use path::Root;
 pub(crate) use queue::{Order, Ticket, Tickets};

@@ -113,7 +113,7 @@ proptest! {
         marked in prop::collection::vec((access(), 0..20u8), 0..6),
         probe in access(),
     ) {
-        let mut marks = Marks::default();
+        let mut marks = ClaimIndex::default();
         marked.iter().for_each(|(access, mark)| marks.insert(access, *mark));
         let expected = marked.iter().filter(|m| conflict(&m.0, &probe)).map(|m| &m.1).min();
         prop_assert_eq!(marks.conflict(&probe), expected);

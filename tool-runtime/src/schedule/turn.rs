@@ -1,6 +1,6 @@
 //! What the machine knows of the calls of one message.
 
-use crate::order::{Access, Marks, Tickets};
+use crate::order::{Access, ClaimIndex, Tickets};
 
 /// Names a turn of one machine, and never a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,10 +61,10 @@ pub(super) struct Turn {
 #[derive(Default)]
 #[cfg_attr(test, derive(Clone))]
 pub(super) struct Obstacles {
-    faults: Marks<Fault>,
+    faults: ClaimIndex<Fault>,
     /// The indices of the calls that are pending, on the claims that they had in the order. No later call that
     /// conflicts with those is `Queued`.
-    pending: Marks<usize>,
+    pending: ClaimIndex<usize>,
     /// Each of the turn's calls in the order is `Busy` or `Lingering`.
     is_halted: bool,
 }

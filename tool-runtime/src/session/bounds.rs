@@ -1,6 +1,6 @@
 //! The claims within which the calls of a child session, or a narrowing, must stay.
 
-use crate::order::{Access, Claim, Marks};
+use crate::order::{Access, Claim, ClaimIndex};
 
 /// How many of the held claims a refusal names.
 const NAMED: usize = 16;
@@ -8,19 +8,19 @@ const NAMED: usize = 16;
 /// What a call holds now, in a form that answers in the time of one claim.
 pub(super) struct Bounds {
     held: Access,
-    marks: Marks<()>,
+    index: ClaimIndex<()>,
 }
 
 impl Bounds {
     pub(super) fn new(held: &Access) -> Self {
-        let mut marks = Marks::default();
-        marks.insert(held, ());
-        Self { held: held.clone(), marks }
+        let mut index = ClaimIndex::default();
+        index.insert(held, ());
+        Self { held: held.clone(), index }
     }
 
     /// The first claim of `access` that these do not cover.
     pub(super) fn exceeded_by<'a>(&self, access: &'a Access) -> Option<&'a Claim> {
-        access.claims().iter().find(|claim| !self.marks.covers(claim))
+        access.claims().iter().find(|claim| !self.index.covers(claim))
     }
 
     /// Lists what is held, for somebody who wanted `claim`.

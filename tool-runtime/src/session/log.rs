@@ -11,11 +11,11 @@ use tokio::sync::oneshot;
 use super::arbiter::Release;
 use super::handle::{CallHandle, LOGGED, NEEDS_APPROVAL};
 use super::observers::Observers;
-use super::pause::Slot;
+use super::pause::Submitted;
 use super::wording::{self, Answer};
 use crate::call::Outcome;
 use crate::contain::lock;
-use crate::order::{Access, Marks};
+use crate::order::{Access, ClaimIndex};
 
 pub(super) enum Change {
     /// It has been given a basis, which a crash must not take away.
@@ -26,7 +26,7 @@ pub(super) enum Change {
     /// Its last events are posted once this is saved.
     Answered {
         index: usize,
-        slot: Slot,
+        submitted: Submitted,
         outcome: Outcome,
         observers: Observers,
         number: u64,
@@ -51,7 +51,7 @@ struct Batches {
 struct Batch {
     changes: Vec<Change>,
     /// What the calls that have made those changes may have touched.
-    claims: Marks<()>,
+    claims: ClaimIndex<()>,
     /// In order of arrival. Each is dropped if the batch is not saved.
     waiters: Vec<oneshot::Sender<()>>,
     /// To be made in order, once the batch is saved or never will be.

@@ -9,7 +9,7 @@ use super::Session;
 use super::effect::{self, Effect};
 use super::handle::DEFERRED;
 use super::log::{Change, Log};
-use super::pause::Slot;
+use super::pause::Submitted;
 use super::turn::{Canceller, Turn};
 use crate::call::{Checkpoint, Entry, Outcome};
 
@@ -95,8 +95,12 @@ impl Logged {
     /// Posts the events that were held back, and then lets the calls go on that come after those.
     fn end_save(&mut self, succeeded: bool) {
         let ends = self.saving.drain(..).filter_map(|change| {
-            let Change::Answered { slot, outcome, observers, number, .. } = change else { return None };
-            Some(observers.ended(number, &outcome, matches!(slot, Slot::Admitted(call) if call.has(DEFERRED))))
+            let Change::Answered { submitted, outcome, observers, number, .. } = change else { return None };
+            Some(observers.ended(
+                number,
+                &outcome,
+                matches!(submitted, Submitted::Admitted(call) if call.has(DEFERRED)),
+            ))
         });
         effect::run(ends.flat_map(Effect::of_end).collect());
         self.release(succeeded);
@@ -162,6 +166,6 @@ fn note(keeper: &mut impl Keeper, change: &Change, may_start: bool) {
         Change::Admitted(call) => keeper.note(call.0.position.index, call.unanswered(false)),
         Change::Starting(call) => keeper.note(call.0.position.index, call.unanswered(may_start)),
         Change::Narrowed(call) => keeper.note(call.0.position.index, call.unanswered(true)),
-        Change::Answered { index, slot, outcome, .. } => keeper.note(*index, slot.entry(outcome.clone())),
+        Change::Answered { index, submitted, outcome, .. } => keeper.note(*index, submitted.entry(outcome.clone())),
     }
 }

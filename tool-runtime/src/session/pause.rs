@@ -10,7 +10,7 @@ use crate::schedule::TurnId;
 
 /// One call of a turn, from which its entry follows once its outcome is known.
 #[derive(Clone)]
-pub(super) enum Slot {
+pub(super) enum Submitted {
     Admitted(CallHandle),
     Unplaced(Box<(Call, Standing)>),
 }
@@ -44,12 +44,12 @@ impl Unplaced {
         refused
     }
 
-    pub(super) fn into_slot(self) -> Slot {
-        Slot::Unplaced(Box::new((self.call, self.standing)))
+    pub(super) fn into_submitted(self) -> Submitted {
+        Submitted::Unplaced(Box::new((self.call, self.standing)))
     }
 }
 
-impl Slot {
+impl Submitted {
     pub(super) fn call(&self) -> &Call {
         match self {
             Self::Admitted(call) => &call.0.call,

@@ -6,12 +6,12 @@ use super::Session;
 use super::admit::Admitted;
 use super::handle::Resumed;
 use super::lanes::Starter;
-use super::pause::{Slot, Unplaced};
+use super::pause::{Submitted, Unplaced};
 use super::turn::Turn;
 use super::wording::{self, Answer};
 use crate::call::{Attempt, Call, Checkpoint, Entry, Outcome, Resolved, Stage, Standing, Status};
 use crate::contain::discard;
-use crate::order::Marks;
+use crate::order::ClaimIndex;
 
 impl Session {
     /// Runs all the calls of `checkpoint` that can run, and records in it what has come of each.
@@ -37,15 +37,15 @@ struct Advance<'a> {
 
 impl Advance<'_> {
     fn record(&mut self, outcomes: Vec<Outcome>) {
-        for (index, (slot, outcome)) in self.turn.slots.take().into_iter().flatten().zip(outcomes).enumerate() {
-            self.checkpoint.set(index, slot.entry(outcome));
+        for (index, (submitted, outcome)) in self.turn.calls.take().into_iter().flatten().zip(outcomes).enumerate() {
+            self.checkpoint.set(index, submitted.entry(outcome));
         }
     }
 }
 
 impl Drop for Advance<'_> {
     fn drop(&mut self) {
-        if self.turn.slots.is_some() {
+        if self.turn.calls.is_some() {
             self.turn.session.feed(|state| state.halt(self.turn.id, true));
             let outcomes = self.turn.session.feed(|state| state.outcomes_so_far(self.turn.id));
             self.record(outcomes);
@@ -74,9 +74,9 @@ impl Turn {
 
     /// For a turn that was not resumed.
     pub(crate) fn checkpoint_with(&mut self, outcomes: Vec<Outcome>) -> Checkpoint {
-        let slots = self.slots.take().expect("a turn that is opened by hand keeps its calls");
-        let entry = |(slot, outcome): (Slot, _)| (slot.call().clone(), slot.entry(outcome));
-        Checkpoint::of(self.key(), slots.into_iter().zip(outcomes).map(entry))
+        let calls = self.calls.take().expect("a turn that is opened by hand keeps its calls");
+        let entry = |(submitted, outcome): (Submitted, _)| (submitted.call().clone(), submitted.entry(outcome));
+        Checkpoint::of(self.key(), calls.into_iter().zip(outcomes).map(entry))
     }
 
     /// Gives an empty turn each call of `checkpoint`, so that they have the same positions.
@@ -134,8 +134,8 @@ impl Session {
     }
 
     /// The index of the latest call that may have had an effect, on the claims of each.
-    fn claims_that_ran(&self, checkpoint: &Checkpoint) -> Marks<Reverse<usize>> {
-        let (mut ran, contexts) = (Marks::default(), self.settings().contexts.types());
+    fn claims_that_ran(&self, checkpoint: &Checkpoint) -> ClaimIndex<Reverse<usize>> {
+        let (mut ran, contexts) = (ClaimIndex::default(), self.settings().contexts.types());
         for (index, (standing, outcome)) in checkpoint.standings().iter().zip(checkpoint.outcomes()).enumerate() {
             let may_have_run = standing.attempt.is_some() || !outcome.status.never_ran();
             if let Some(footprint) = standing.footprint.as_ref().filter(|_| may_have_run) {

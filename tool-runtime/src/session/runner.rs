@@ -8,7 +8,7 @@ use super::effect::Effect;
 use super::handle::CallHandle;
 use super::hold::Hold;
 use super::state::State;
-use super::steps::{self, Ending, TOOL};
+use super::steps::{self, StepEnd, TOOL};
 use super::supervise::Supervised;
 use super::wording::{self, Answer};
 use crate::contain::{BoxFuture, contain, discard};
@@ -32,9 +32,9 @@ enum Stage {
     Idle,
     /// An async tool with nothing around it, which needs no future but its own.
     Tool(Supervised<'static, Returned>),
-    Steps(BoxFuture<'static, Ending>),
+    Steps(BoxFuture<'static, StepEnd>),
     /// Nothing of the call's code is left.
-    Ended(Ending),
+    Ended(StepEnd),
 }
 
 impl Runner {
@@ -65,8 +65,8 @@ impl Runner {
     pub(super) fn record(&mut self, state: &mut State) {
         let Self { call, progress: Progress { stage, hold } } = self;
         match std::mem::replace(stage, Stage::Idle) {
-            Stage::Ended(Ending::Answered(answer)) => state.end(call, answer, hold.is_some()),
-            Stage::Ended(Ending::Approved(job)) => state.approve(call, job),
+            Stage::Ended(StepEnd::Answered(answer)) => state.end(call, answer, hold.is_some()),
+            Stage::Ended(StepEnd::Approved(job)) => state.approve(call, job),
             _ => unreachable!("a step is recorded once, at its end"),
         }
         if let Some(hold) = hold.take() {
@@ -110,7 +110,7 @@ impl Progress {
         if let Stage::Tool(tool) = &mut self.stage {
             let answer = steps::answer(ready!(tool.poll(call, TOOL, cx)), tool.expired());
             if call.seal().is_none() && !call.is_held() {
-                self.stage = Stage::Ended(Ending::Answered(answer));
+                self.stage = Stage::Ended(StepEnd::Answered(answer));
                 return Poll::Ready(());
             }
             self.go_on(call, |call, _| steps::conclude(call, 0, answer));
@@ -128,14 +128,14 @@ impl Progress {
     #[inline(never)]
     fn go_on<F>(&mut self, call: &CallHandle, steps: impl FnOnce(CallHandle, Arc<Hold>) -> F)
     where
-        F: Future<Output = Ending> + Send + 'static,
+        F: Future<Output = StepEnd> + Send + 'static,
     {
         self.stage = Stage::Steps(Box::pin(steps(call.clone(), self.hold.get_or_insert_with(|| call.hold()).clone())));
     }
 
     /// Drops the call's code, and then its guards, unless something still runs for it.
-    fn end(&mut self, call: &CallHandle, ending: Ending) {
-        let child = matches!(ending, Ending::Answered(_)).then(|| call.seal()).flatten();
+    fn end(&mut self, call: &CallHandle, ending: StepEnd) {
+        let child = matches!(ending, StepEnd::Answered(_)).then(|| call.seal()).flatten();
         let hold = self.hold.take().unwrap_or_else(|| call.hold());
         discard(std::mem::replace(&mut self.stage, Stage::Ended(ending)));
         if let Some(child) = child {
@@ -149,7 +149,7 @@ impl Progress {
     fn cut_off(&mut self, call: &CallHandle, answer: Answer) {
         call.signal_cancel();
         call.seal().inspect(|child| child.close());
-        self.end(call, Ending::Answered(answer));
+        self.end(call, StepEnd::Answered(answer));
     }
 }
 

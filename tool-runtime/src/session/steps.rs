@@ -20,19 +20,19 @@ use crate::tool::{Invocation, Returned, Work};
 pub(super) const TOOL: &str = "the tool";
 
 /// How a step comes back to the machine.
-pub(super) enum Ending {
+pub(super) enum StepEnd {
     Approved(Job),
     Answered(Answer),
 }
 
 /// Asks the policies, and then the approver if the call needs it.
-pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> Ending {
+pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> StepEnd {
     let settings = call.0.session.settings();
     let approver = || ("the approver", settings.approver.as_ref().expect("the session was built with an approver"));
     let policies = settings.policies.iter().map(|policy| ("a policy", policy));
     let mut judges = Vec::from_iter(policies.chain(call.has(NEEDS_APPROVAL).then(approver))).into_iter();
     let answer = loop {
-        let Some((who, judge)) = judges.next() else { return Ending::Approved(job) };
+        let Some((who, judge)) = judges.next() else { return StepEnd::Approved(job) };
         let asked = Box::pin(async { judge(call.clone()).await });
         if let Some(answer) = decide(&call, who, asked, &mut job.extras.get_or_insert_default().guards).await {
             break answer;
@@ -44,7 +44,7 @@ pub(super) async fn approve(call: CallHandle, hold: Arc<Hold>, mut job: Job) -> 
 }
 
 /// Runs the tool, or what stands for it, inside the hooks.
-pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, after: Option<u64>) -> Ending {
+pub(super) async fn run_hooked(call: CallHandle, hold: Arc<Hold>, job: Job, after: Option<u64>) -> StepEnd {
     let (invocation, Extras { mut guards, gate }) = (job.invocation, *job.extras.unwrap_or_default());
     let (mut allowed, mut refusal) = (0, None);
     for hook in &call.0.session.settings().hooks {
@@ -120,7 +120,7 @@ pub(super) async fn run_tool(
 
 /// Closes the child session and waits for its outcomes. Then shows the answer to the hooks that
 /// `allowed` the call, innermost first.
-pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answer) -> Ending {
+pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answer) -> StepEnd {
     if answer.0 == Status::Cancelled && call.has_lost_domain() {
         answer = wording::unreachable("the hold on it was lost");
     }
@@ -148,7 +148,7 @@ pub(super) async fn conclude(call: CallHandle, allowed: usize, mut answer: Answe
             };
         }
     }
-    Ending::Answered(answer)
+    StepEnd::Answered(answer)
 }
 
 /// Awaits a decision. Returns the answer if the call ends here.

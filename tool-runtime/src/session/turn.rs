@@ -18,7 +18,7 @@ use super::handle::{CallHandle, Inner, Resumed, Signals};
 use super::lanes::Starter;
 use super::log::Change;
 use super::observers::Observers;
-use super::pause::{Slot, Unplaced};
+use super::pause::{Submitted, Unplaced};
 use super::wording;
 use crate::call::{Call, Outcome, TurnKey};
 use crate::schedule::TurnId;
@@ -54,7 +54,7 @@ pub struct Turn {
     pub(super) session: Session,
     pub(super) id: TurnId,
     /// One for each call, for as long as a checkpoint may be asked for.
-    pub(super) slots: Option<Vec<Slot>>,
+    pub(super) calls: Option<Vec<Submitted>>,
     /// The runtime that the session's state has for this turn.
     runtime: Option<runtime::Id>,
     submitted: usize,
@@ -73,7 +73,7 @@ pub struct Turn {
 impl Turn {
     pub(super) fn new(session: &Session, streaming: bool) -> Self {
         let mut turn = Self::with_capacity(session, streaming, 0);
-        turn.slots = Some(Vec::new());
+        turn.calls = Some(Vec::new());
         turn
     }
 
@@ -100,7 +100,7 @@ impl Turn {
             runtime: handle.as_ref().map(Handle::id),
             id: session.feed(|state| state.open(streaming, capacity, handle)),
             session: session.clone(),
-            slots: None,
+            calls: None,
             submitted: 0,
             has_work: false,
             streaming,
@@ -204,8 +204,8 @@ impl Turn {
             {
                 let refused = Unplaced::refused(session, call, wording::denied(&why), resumed.as_deref());
                 state.count(session, self.id, &refused, Some(&observers));
-                if let Some(slots) = &mut self.slots {
-                    slots.push(refused.into_slot());
+                if let Some(calls) = &mut self.calls {
+                    calls.push(refused.into_submitted());
                 }
                 return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
             }
@@ -242,8 +242,8 @@ impl Turn {
                 signals,
             };
             let call = CallHandle(Arc::new(inner));
-            if let Some(slots) = &mut self.slots {
-                slots.push(Slot::Admitted(call.clone()));
+            if let Some(calls) = &mut self.calls {
+                calls.push(Submitted::Admitted(call.clone()));
             }
             if is_unusual && call.0.share.as_ref().is_some_and(|share| share.basis.is_some()) {
                 state.log(self.id, || Change::Admitted(call.clone()), None);
@@ -275,8 +275,8 @@ impl Turn {
         let observers = is_new.then(|| self.observers(&unplaced.call));
         self.submitted += 1;
         self.session.feed(|state| state.count(&self.session, self.id, &unplaced, observers.as_ref()));
-        if let Some(slots) = &mut self.slots {
-            slots.push(unplaced.into_slot());
+        if let Some(calls) = &mut self.calls {
+            calls.push(unplaced.into_submitted());
         }
     }
 

@@ -8,7 +8,7 @@ use super::stepper::{Move, Run, Schedule, WHOLE, steps_of};
 use super::{Checker, Coverage, Finding};
 use crate::call::{Call, Outcome};
 use crate::error::BuildError;
-use crate::order::{Access, Marks};
+use crate::order::{Access, ClaimIndex};
 use crate::terminal::{label, plain};
 use crate::wording::list;
 
@@ -167,9 +167,9 @@ impl Race {
 fn ancestors<T>(serial: &Run<T>, to_their_end: bool) -> Vec<BTreeSet<usize>> {
     let frees = |call: usize, later: &Access| {
         serial.narrowed.get(&call).filter(|_| to_their_end).is_some_and(|(_, kept)| {
-            let mut marks = Marks::default();
-            marks.insert(kept, ());
-            marks.conflict(later).is_none()
+            let mut index = ClaimIndex::default();
+            index.insert(kept, ());
+            index.conflict(later).is_none()
         })
     };
     serial.plan.calls().iter().fold(Vec::new(), |mut all: Vec<BTreeSet<_>>, planned| {

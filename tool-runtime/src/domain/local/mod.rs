@@ -27,7 +27,7 @@ struct Queue {
     writes: Writes,
 }
 
-struct Place {
+struct LocalSeat {
     queue: Arc<Mutex<Queue>>,
     ticket: Ticket,
 }
@@ -67,11 +67,11 @@ impl Arbiter for Local {
             true => Some(queue.verdict(ticket)),
             false => queue.waits_for_another(ticket).then_some(Verdict::Contended),
         };
-        (Arc::new(Place { queue: self.queue.clone(), ticket }), verdict)
+        (Arc::new(LocalSeat { queue: self.queue.clone(), ticket }), verdict)
     }
 }
 
-impl Seat for Place {
+impl Seat for LocalSeat {
     fn release(&self, kept: Option<Access>, has_run: bool) -> Vec<News> {
         // Declared before the guard, so that it is dropped after it.
         let (_left, mut freed);

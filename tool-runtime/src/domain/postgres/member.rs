@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::change;
-use super::wire::{BATCH, Standing, Term, Wire};
+use super::wire::{BATCH, Term, TicketState, Wire};
 use crate::contain::lock;
 use crate::order::Access;
 use crate::session::{CallHandle, Grant, News, Request, Verdict, tell};
@@ -133,10 +133,10 @@ impl Member {
             }
             let (began, count) = (Instant::now(), self.changes.len().min(BATCH));
             match self.wire.exchange(term, &self.changes.make_contiguous()[..count]).await {
-                Ok(standings) => {
+                Ok(states) => {
                     self.changes.drain(..count);
-                    (*failure, failing_since, has_more) = (None, None, standings.len() == BATCH);
-                    tell(standings.into_iter().filter_map(|standing| self.news(standing, term.domain)).collect());
+                    (*failure, failing_since, has_more) = (None, None, states.len() == BATCH);
+                    tell(states.into_iter().filter_map(|state| self.news(state, term.domain)).collect());
                 }
                 Err(error) => {
                     tracing::warn!(target: "tool_runtime", error, "a domain was not reached");
@@ -167,7 +167,7 @@ impl Member {
         }
     }
 
-    fn news(&mut self, Standing { id, number, is_free, stale }: Standing, domain: u64) -> Option<News> {
+    fn news(&mut self, TicketState { id, number, is_free, stale }: TicketState, domain: u64) -> Option<News> {
         if !is_free {
             return self.waiting.get(&id)?.news(Verdict::Contended);
         }

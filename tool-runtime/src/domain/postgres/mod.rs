@@ -26,7 +26,7 @@ pub(super) struct Postgres {
     _link: Link,
 }
 
-struct Place {
+struct PostgresSeat {
     id: u64,
     waiter: Arc<Waiter>,
     commands: mpsc::UnboundedSender<Command>,
@@ -60,11 +60,11 @@ impl Arbiter for Postgres {
             _ = waiter.lease.set(None);
             Verdict::Lost("its thread has stopped".into())
         });
-        (Arc::new(Place { id, waiter, commands: self.commands.clone() }), verdict)
+        (Arc::new(PostgresSeat { id, waiter, commands: self.commands.clone() }), verdict)
     }
 }
 
-impl Seat for Place {
+impl Seat for PostgresSeat {
     fn release(&self, kept: Option<Access>, has_run: bool) -> Vec<News> {
         let _left = lock(&self.waiter.call).take_if(|_| kept.is_none());
         _ = self.commands.send(Command::Release { id: self.id, kept, has_run });

@@ -50,7 +50,7 @@ pub(super) struct Term {
 }
 
 /// How a ticket stands.
-pub(super) struct Standing {
+pub(super) struct TicketState {
     pub(super) id: u64,
     pub(super) number: u64,
     pub(super) is_free: bool,
@@ -101,7 +101,7 @@ impl Wire {
     }
 
     /// Makes `changes` in one commit. If it fails they may have been made, and are to be sent again.
-    pub(super) async fn exchange(&mut self, term: &mut Term, changes: &[Value]) -> Result<Vec<Standing>, String> {
+    pub(super) async fn exchange(&mut self, term: &mut Term, changes: &[Value]) -> Result<Vec<TicketState>, String> {
         term.serial += 1;
         let statement =
             Statement::new(EXCHANGE).number(term.domain.cast_signed()).number(term.lease.id).number(term.serial);
@@ -110,15 +110,15 @@ impl Wire {
             .text(&json!(changes).to_string())
             .number(REMEMBERED as i64)
             .number(term.heard);
-        let standings = self.connection.query(statement.number(BATCH as i64), |row| {
+        let states = self.connection.query(statement.number(BATCH as i64), |row| {
             let [id, number] = [row.try_get(0)?, row.try_get(1)?].map(i64::cast_unsigned);
             let stale = row.try_get::<_, Option<i64>>(4)?.map(|position| position as usize);
-            Ok((row.try_get(2)?, Standing { id, number, is_free: row.try_get(3)?, stale }))
+            Ok((row.try_get(2)?, TicketState { id, number, is_free: row.try_get(3)?, stale }))
         });
-        let standings = standings.await?;
+        let states = states.await?;
         term.confirmed = if changes.is_empty() { term.confirmed } else { term.serial };
-        term.heard = standings.last().map_or(term.heard, |(news, _)| *news);
-        Ok(standings.into_iter().map(|(_, standing)| standing).collect())
+        term.heard = states.last().map_or(term.heard, |(news, _)| *news);
+        Ok(states.into_iter().map(|(_, state)| state).collect())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::session::event::EventKind;
 use crate::session::handle::{CallHandle, DEFERRED};
 use crate::session::log::Change;
 use crate::session::observers::Observers;
-use crate::session::pause::{Slot, Unplaced};
+use crate::session::pause::{Submitted, Unplaced};
 use crate::session::wording::{self, Answer};
 
 impl State {
@@ -62,8 +62,8 @@ impl State {
             let queued = || EventKind::Queued { access: Access::independent(), behind: Vec::new() };
             self.wake(observers.queued(number, queued).unwrap_or_default());
             let change = || {
-                let slot = Slot::Unplaced(Box::new((call.clone(), standing.clone())));
-                Change::Answered { index, slot, outcome: outcome.clone(), observers: observers.clone(), number }
+                let submitted = Submitted::Unplaced(Box::new((call.clone(), standing.clone())));
+                Change::Answered { index, submitted, outcome: outcome.clone(), observers: observers.clone(), number }
             };
             if !self.log(turn, change, None) {
                 self.effects.extend(Effect::of_end(observers.ended(number, outcome, false)));
@@ -132,8 +132,9 @@ impl State {
         match self.log_of(turn) {
             Some(log) => {
                 let claims = (!outcome.status.never_ran()).then(|| call.access());
-                let (slot, outcome, observers) = (Slot::Admitted(call.clone()), outcome.clone(), observers.clone());
-                let task = log.push(Change::Answered { index, slot, outcome, observers, number }, claims);
+                let (submitted, outcome, observers) =
+                    (Submitted::Admitted(call.clone()), outcome.clone(), observers.clone());
+                let task = log.push(Change::Answered { index, submitted, outcome, observers, number }, claims);
                 self.effects.extend(task.map(Effect::Wake));
             }
             None => self.effects.extend(Effect::of_end(observers.ended(number, outcome, call.has(DEFERRED)))),
