@@ -1,5 +1,6 @@
 //! The set of tools that a model is offered.
 
+mod builder;
 mod search;
 mod words;
 
@@ -14,18 +15,8 @@ use crate::error::BuildError;
 use crate::order::Division;
 use crate::tool::{Group, Tool};
 use crate::wording::{list, nearest, quote};
+pub use builder::{Registration, RegistryBuilder};
 use search::Index;
-
-/// What `#[tool]` submits to `inventory`.
-#[derive(Debug)]
-pub struct Registration {
-    /// The module of the function.
-    pub module: &'static str,
-    /// The generated `…_tool` function.
-    pub tool: fn() -> Tool,
-}
-
-inventory::collect!(Registration);
 
 /// Tools with distinct names, sorted by name. Clones are cheap, and any number of sessions can
 /// share one.
@@ -62,14 +53,6 @@ pub(crate) struct Named {
     pub(crate) position: usize,
     /// The name is the tool's own.
     pub(crate) is_exact: bool,
-}
-
-/// Gathers the tools of a [`Registry`].
-#[derive(Debug, Default)]
-#[must_use]
-pub struct RegistryBuilder {
-    modules: Vec<String>,
-    tools: Vec<Tool>,
 }
 
 impl Registry {
@@ -242,44 +225,5 @@ impl<'a> IntoIterator for &'a Registry {
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.iter().map(Tool::name)).finish()
-    }
-}
-
-impl RegistryBuilder {
-    /// Adds every [`#[tool]`](macro@crate::tool) in a module and below it. The path starts with the
-    /// crate's name, as that of [`module_path!`] does.
-    pub fn module(mut self, path: impl Into<String>) -> Self {
-        self.modules.push(path.into());
-        self
-    }
-
-    /// Adds one tool. This does not depend on `inventory`.
-    pub fn tool(self, tool: Tool) -> Self {
-        self.tools([tool])
-    }
-
-    /// Adds several tools.
-    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        self.tools.extend(tools);
-        self
-    }
-
-    /// Builds the registry.
-    ///
-    /// # Errors
-    ///
-    /// If two tools have one name, a module or the registry is empty, a group is declared both
-    /// with `key` and with `path`, or a schema cannot be enforced.
-    pub fn build(mut self) -> Result<Registry, BuildError> {
-        let within = |registration: &Registration, module: &str| {
-            registration.module.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-        };
-        let all = inventory::iter::<Registration>;
-        if let Some(module) = self.modules.iter().find(|module| !all().any(|r| within(r, module))) {
-            return Err(BuildError::EmptyModule { module: module.clone() });
-        }
-        let chosen = all().filter(|r| self.modules.iter().any(|module| within(r, module)));
-        self.tools.extend(chosen.map(|registration| (registration.tool)()));
-        Registry::new(self.tools)
     }
 }

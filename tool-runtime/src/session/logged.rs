@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::Session;
+use super::canceller::Canceller;
 use super::effect::{self, Effect};
 use super::handle::DEFERRED;
 use super::log::{Change, Log};
 use super::pause::Submitted;
-use super::turn::{Canceller, Turn};
+use super::turn::Turn;
 use crate::call::{Checkpoint, Entry, Outcome};
 
 /// Where the changes of a turn go.

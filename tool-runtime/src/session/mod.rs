@@ -9,6 +9,7 @@ mod admit;
 mod arbiter;
 mod bounds;
 mod builder;
+mod canceller;
 mod contexts;
 mod driver;
 mod effect;
@@ -43,6 +44,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use arbiter::{Arbiter, News, Request, Seat, Verdict};
 pub use builder::SessionBuilder;
+pub use canceller::Canceller;
 #[cfg(feature = "postgres")]
 pub(crate) use effect::tell;
 pub(crate) use event::Listener;
@@ -56,7 +58,7 @@ pub use settings::Execution;
 pub(crate) use share::Grant;
 pub use snapshot::Snapshot;
 pub use subscription::Events;
-pub use turn::{Canceller, Turn};
+pub use turn::Turn;
 
 use crate::arguments::Rules;
 use crate::call::{Call, Outcome, TurnKey};

@@ -2,6 +2,7 @@
 
 mod calls;
 mod history;
+mod reply;
 mod run;
 mod settings;
 mod step;
@@ -15,13 +16,12 @@ use tokio::sync::Notify;
 use super::events::Reporter;
 use super::model::DynModel;
 use super::search::Search;
-use super::{
-    Conversation, Delta, Error, Message, Model, Prompt, Request, RunEvent, RunEvents, StopReason, ToolChoice, Usage,
-};
+use super::{Conversation, Delta, Error, Message, Model, Prompt, Request, RunEvent, RunEvents, ToolChoice, Usage};
 use crate::call::{Call, Resolution};
 use crate::registry::Registry;
 use crate::session::{Canceller, Keeper, Session, Turn};
 use history::History;
+pub use reply::Reply;
 use run::Run;
 
 /// Holds a conversation with a [`Model`], and runs its calls in a [`Session`].
@@ -53,14 +53,6 @@ pub struct Agent {
     refusal: Option<Error>,
     /// Dropped after `run`, whose end it has yet to tell.
     reporter: Reporter,
-}
-
-/// The message with which a model ended its work.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reply {
-    text: String,
-    stop_reason: StopReason,
-    usage: Usage,
 }
 
 impl Agent {
@@ -262,22 +254,5 @@ impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let messages = self.conversation().messages().len();
         f.debug_struct("Agent").field("tools", &self.registry).field("messages", &messages).finish_non_exhaustive()
-    }
-}
-
-impl Reply {
-    /// The text, without reasoning, and without commentary that the model made before its answer.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    /// Why the message ended. After [`StopReason::Length`], the text is cut off.
-    pub fn stop_reason(&self) -> StopReason {
-        self.stop_reason
-    }
-
-    /// The tokens of all the steps that led to this reply.
-    pub fn usage(&self) -> Usage {
-        self.usage
     }
 }

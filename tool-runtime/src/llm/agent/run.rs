@@ -7,7 +7,7 @@ use tokio::sync::futures::OwnedNotified;
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::Agent;
+use super::{Agent, Reply};
 use crate::llm::events::Feed;
 use crate::llm::{Error, RunEnd, RunEvent, Usage};
 
@@ -72,7 +72,8 @@ impl Agent {
 
     /// How many steps `resume` may take. One that finishes pending calls, or finds the reply, makes no request.
     pub(super) fn step_limit(&self) -> usize {
-        let is_free = self.conversation().checkpoint().is_some() || self.reply(Usage::default()).is_some();
+        let is_free =
+            self.conversation().checkpoint().is_some() || Reply::of(self.conversation(), Usage::default()).is_some();
         self.max_steps.saturating_add(is_free.into())
     }
 

@@ -10,7 +10,7 @@ use super::typed::CORRECTION;
 use super::{Agent, Reply};
 use crate::call::Withheld;
 use crate::llm::outlet::Outlet;
-use crate::llm::{Delta, Error, Message, ReplySchema, Request, Response, Role, StopReason, ToolChoice, Usage};
+use crate::llm::{Delta, Error, Message, ReplySchema, Request, Response, Role, ToolChoice};
 use crate::session::{Session, Turn};
 
 impl Agent {
@@ -29,7 +29,7 @@ impl Agent {
             });
             agent.save().await?;
             let was_paused = agent.go_on(cancelled.as_mut()).await?;
-            if !was_paused && agent.reply(run.usage).is_none() {
+            if !was_paused && Reply::of(agent.conversation(), run.usage).is_none() {
                 let (response, turn) = tokio::select! {
                     biased;
                     () = &mut cancelled => return Err(Error::Cancelled),
@@ -38,21 +38,9 @@ impl Agent {
                 run.usage += response.usage;
                 agent.take(&response, turn, cancelled.as_mut()).await?;
             }
-            Ok(agent.reply(run.usage))
+            Ok(Reply::of(agent.conversation(), run.usage))
         };
         step.instrument(span.clone()).await
-    }
-
-    /// The reply that the conversation ends with, if any, with the text of the pauses before it.
-    pub(super) fn reply(&self, usage: Usage) -> Option<Reply> {
-        let (last, earlier) = self.history.conversation.messages().split_last().filter(|(last, _)| last.is_reply())?;
-        let paused = earlier.rsplit(|message| message.stop_reason != StopReason::Paused).next().unwrap_or_default();
-        if paused.iter().rev().take_while(|start| start.is_continued()).any(|start| !start.calls.is_empty()) {
-            // The model has yet to see the results of the calls that its message began with.
-            return None;
-        }
-        let text = paused.iter().chain([last]).map(Message::answer).collect();
-        Some(Reply { text, stop_reason: last.stop_reason, usage })
     }
 
     /// The session for the next turn: with the tools that are on offer now, and knowing what the model has seen.

@@ -77,13 +77,13 @@ impl Agent {
         schema: &ReplySchema,
         run: &mut Run,
     ) -> Result<Option<T>, Error> {
-        let problems = match reply.stop_reason {
+        let problems = match reply.stop_reason() {
             StopReason::Refusal => {
-                return Err(Error::InvalidReply { reason: format!("it is a refusal: {}", reply.text) });
+                return Err(Error::InvalidReply { reason: format!("it is a refusal: {}", reply.text()) });
             }
             // What is left of a number or a text can look whole.
             StopReason::Length => "- it was cut off by the limit on tokens; write less".to_owned(),
-            _ => match schema.read(&reply.text, self.session.rules()) {
+            _ => match schema.read(reply.text(), self.session.rules()) {
                 Ok(value) => return Ok(Some(value)),
                 Err(problems) => problems,
             },

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashSet;
 
+use super::Path;
 use super::claims::{self, G};
 use super::oracle::Cells;
 use crate::call::Status;
@@ -298,27 +299,16 @@ impl World<'_> {
     }
 }
 
-fn explore(world: &World<'_>, bound: &Bound, seen: &mut HashSet<u64>, path: &mut Path) {
+fn explore(world: &World<'_>, bound: &Bound, seen: &mut HashSet<u64>, path: &mut Path<Move>) {
     for next in world.moves(bound) {
         let mut world = world.clone();
-        path.0.push(next);
+        path.1.push(next);
         world.make(next);
         world.check();
         if seen.insert(world.fingerprint()) {
             explore(&world, bound, seen, path);
         }
-        path.0.pop();
-    }
-}
-
-/// The moves that lead to a state. It prints them if an assertion fails.
-struct Path(Vec<Move>);
-
-impl Drop for Path {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            println!("fails after {:?}", self.0);
-        }
+        path.1.pop();
     }
 }
 
@@ -336,7 +326,7 @@ fn explore_all(bounds: &[Bound]) {
                 askers: Vec::new(),
                 asked: 0,
             };
-            explore(&world, bound, &mut seen, &mut Path(Vec::new()));
+            explore(&world, bound, &mut seen, &mut Path::new((bound, limit)));
             seen.len()
         };
         println!("{:>11} states of two sessions: {bound:?}", [1, 2, usize::MAX].map(count).iter().sum::<usize>());

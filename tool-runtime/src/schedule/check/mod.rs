@@ -6,6 +6,7 @@ mod harness;
 mod moves;
 mod oracle;
 
+use std::fmt::Debug;
 use std::sync::Mutex;
 
 use foldhash::HashSet;
@@ -47,32 +48,38 @@ fn all_rules() -> Vec<Rules> {
     settings.into_iter().flat_map(both).collect()
 }
 
-/// The moves that lead to a state. It prints them if an assertion fails.
-struct Path<'a>(&'a Bound, Rules, Vec<Move>);
+/// The setting of a run, and the moves that lead to a state. It prints them if an assertion fails.
+struct Path<M: Debug>(String, Vec<M>);
 
-impl Drop for Path<'_> {
+impl<M: Debug> Path<M> {
+    fn new(setting: impl Debug) -> Self {
+        Self(format!("{setting:?}"), Vec::new())
+    }
+}
+
+impl<M: Debug> Drop for Path<M> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            println!("{:?}\n{:?}\nfails after {:?}", self.0, self.1, self.2);
+            println!("{}\nfails after {:?}", self.0, self.1);
         }
     }
 }
 
 /// Makes each move in each state that can be reached from this one.
-fn explore(state: &Harness<'_>, seen: &mut HashSet<u64>, path: &mut Path<'_>) {
+fn explore(state: &Harness<'_>, seen: &mut HashSet<u64>, path: &mut Path<Move>) {
     let moves = state.moves();
     if moves.is_empty() {
         state.check_end();
     }
     for next in moves {
         let mut state = state.clone();
-        path.2.push(next);
+        path.1.push(next);
         state.make(next);
         // The ends all look alike, and each has its own history to compare with a serial run.
         if seen.insert(state.fingerprint()) || state.is_over() {
             explore(&state, seen, path);
         }
-        path.2.pop();
+        path.1.pop();
     }
 }
 
@@ -85,7 +92,7 @@ fn explore_all(bounds: &[Bound]) {
         let work = || {
             let count = |rules| {
                 let mut seen = HashSet::default();
-                explore(&Harness::new(bound, &claims, rules), &mut seen, &mut Path(bound, rules, Vec::new()));
+                explore(&Harness::new(bound, &claims, rules), &mut seen, &mut Path::new((bound, rules)));
                 seen.len()
             };
             std::iter::from_fn(|| left.lock().unwrap().pop()).map(count).sum::<usize>()
@@ -152,7 +159,7 @@ fn random_interleavings_of_large_turns_keep_the_rules() {
     for (seed, rules) in (0..200).zip(all_rules().into_iter().cycle()) {
         let bound = Bound { views: seed % 3 == 0, pausing: seed % 7 < 3, halting: seed % 7 == 0, ..bound };
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut state, mut path) = (Harness::new(&bound, &claims, rules), Path(&bound, rules, Vec::new()));
+        let (mut state, mut path) = (Harness::new(&bound, &claims, rules), Path::new((&bound, rules)));
         // Whatever ends a turn or dooms its calls is rare, so that the turns grow long.
         let pace = 1 + random.u32(..30);
         while let moves @ [_, ..] = &state.moves()[..] {
@@ -169,7 +176,7 @@ fn random_interleavings_of_large_turns_keep_the_rules() {
             };
             let mut draws = std::iter::repeat_with(|| (moves[random.usize(..moves.len())], random.u32(..)));
             let (next, _) = draws.find(|&(next, luck)| luck % rarity(next) == 0).unwrap();
-            path.2.push(next);
+            path.1.push(next);
             state.make(next);
         }
         state.check_end();

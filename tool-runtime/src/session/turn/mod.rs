@@ -1,33 +1,31 @@
 //! The calls of one message.
 
+mod submit;
+
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::runtime::{self, Handle};
-use tokio::sync::Notify;
 use tracing::Span;
 
 use super::Session;
-use super::admit::{Admitted, Job};
+use super::canceller::Canceller;
 use super::contexts::Stream;
-use super::effect::Effect;
-use super::event::{EventKind, Listener};
-use super::handle::{CallHandle, Inner, Resumed, Signals};
+use super::handle::CallHandle;
 use super::lanes::Starter;
-use super::log::Change;
-use super::observers::Observers;
-use super::pause::{Submitted, Unplaced};
-use super::wording;
+use super::pause::Submitted;
 use crate::call::{Call, Outcome, TurnKey};
 use crate::schedule::TurnId;
 
-/// How many of the calls ahead a `Queued` event names. Naming all would be quadratic.
-const BEHIND: usize = 32;
-
 /// Calls nested deeper than this start on a task of their own, so that the stack does not grow with the depth.
 const DEEPEST_IN_PLACE: u32 = 4;
+
+/// How deep a call nests that `caller` makes.
+#[inline]
+fn depth_under(caller: Option<&CallHandle>) -> u32 {
+    caller.map_or(0, |caller| caller.0.depth) + 1
+}
 
 /// The calls of one message, submitted as they arrive. Dropping a turn cancels it.
 ///
@@ -126,7 +124,7 @@ impl Turn {
 
     /// A way to cancel this turn from anywhere.
     pub fn canceller(&self) -> Canceller {
-        Canceller(Target::Turn(self.session.clone(), self.id))
+        Canceller::of_turn(self.session.clone(), self.id)
     }
 
     /// Waits for the calls, and returns one outcome for each, in call order.
@@ -170,116 +168,6 @@ impl Turn {
         Starter::of_turn(Some(runtime), self.id)
     }
 
-    fn place(&mut self, mut call: Call, starter: &mut Starter) {
-        let caller = self.session.caller();
-        match self.session.admit(&mut call, caller.as_ref()) {
-            Ok(admitted) => self.enter(call, admitted, caller, None, starter),
-            Err(refusal) => self.count(Unplaced::refused(&self.session, call, refusal, None), true),
-        }
-    }
-
-    /// Gives an admitted call its place in the order.
-    #[inline(always)]
-    pub(super) fn enter(
-        &mut self,
-        call: Call,
-        admitted: Admitted,
-        caller: Option<CallHandle>,
-        resumed: Option<Box<Resumed>>,
-        starter: &mut Starter,
-    ) {
-        let Admitted { tool, needs_approval, access, stand_in, timeout, invocation, repairs, defaults } = admitted;
-        let session = &self.session;
-        if !self.streaming || access.is_read_only() {
-            self.expect_runtime();
-        }
-        let (observers, stream) = (self.observers(&call), self.stream.clone());
-        let depth = caller.as_ref().map_or(0, |caller| caller.0.depth) + 1;
-        (self.submitted, self.has_work) = (self.submitted + 1, true);
-        let mut nowhere = Starter::NOWHERE;
-        session.drive(if depth <= DEEPEST_IN_PLACE { starter } else { &mut nowhere }, |state| {
-            // Checked under the lock, since the parent may be narrowing.
-            if let Some((bounds, parent)) = state.bounds.as_ref().zip(session.as_child())
-                && let Some(why) = parent.forbids(bounds, session.registry().at(tool), &access)
-            {
-                let refused = Unplaced::refused(session, call, wording::denied(&why), resumed.as_deref());
-                state.count(session, self.id, &refused, Some(&observers));
-                if let Some(calls) = &mut self.calls {
-                    calls.push(refused.into_submitted());
-                }
-                return state.effects.push(Effect::Drop(Box::new((invocation, observers, caller))));
-            }
-            // Taken under the lock, so that the numbers rise along the order.
-            let number = session.settings().next_number();
-            let behind = || state.machine.ahead_of(stand_in.as_deref().unwrap_or(&access), BEHIND);
-            if let Some(wakers) =
-                observers.queued(number, || EventKind::Queued { access: access.clone(), behind: behind() })
-            {
-                state.wake(wakers);
-            }
-            let (ticket, position) = state.reserve(self.id, number, &call, repairs);
-            let is_unusual = resumed.is_some() || session.registry().at(tool).is_external();
-            let is_answered = resumed.as_ref().is_some_and(|resumed| resumed.standing.is_answered());
-            let asks = needs_approval || !session.settings().policies.is_empty() && !is_answered;
-            // A call that somebody else has answered has had its effect.
-            let share = if is_answered { None } else { state.share(self.id, &access, resumed.as_deref()) };
-            let (session, signals) = (session.clone(), Signals::new(needs_approval));
-            let inner = Inner {
-                session,
-                ticket,
-                position,
-                call,
-                defaults,
-                tool: tool as u32,
-                access,
-                timeout,
-                observers,
-                stream,
-                caller,
-                depth,
-                resumed,
-                share,
-                signals,
-            };
-            let call = CallHandle(Arc::new(inner));
-            if let Some(calls) = &mut self.calls {
-                calls.push(Submitted::Admitted(call.clone()));
-            }
-            if is_unusual && call.0.share.as_ref().is_some_and(|share| share.basis.is_some()) {
-                state.log(self.id, || Change::Admitted(call.clone()), None);
-            }
-            state.submit(call, stand_in, asks, Job { invocation, extras: is_unusual.then(Box::default) });
-        });
-    }
-
-    #[inline(always)]
-    fn observers(&self, call: &Call) -> Observers {
-        let settings = self.session.settings();
-        if !Observers::is_tracing() && !settings.subscribers.any() && self.session.0.listeners.is_empty() {
-            return Observers::NONE;
-        }
-        self.find_observers(call)
-    }
-
-    fn find_observers(&self, call: &Call) -> Observers {
-        let settings = self.session.settings();
-        let mailboxes = settings.subscribers.mailboxes().into_iter().map(|mailbox| mailbox as Arc<dyn Listener>);
-        let listeners = mailboxes.chain(self.session.0.listeners.iter().cloned()).collect();
-        let parent = self.session.parent_number();
-        Observers::new(call, parent, self.submitted, self.span.as_deref(), listeners, settings.trace_content)
-    }
-
-    /// Adds a call that takes no place in the order. Nobody is told of it unless its outcome `is_new`.
-    #[cold]
-    pub(super) fn count(&mut self, unplaced: Unplaced, is_new: bool) {
-        let observers = is_new.then(|| self.observers(&unplaced.call));
-        self.submitted += 1;
-        self.session.feed(|state| state.count(&self.session, self.id, &unplaced, observers.as_ref()));
-        if let Some(calls) = &mut self.calls {
-            calls.push(unplaced.into_submitted());
-        }
-    }
-
     #[inline]
     fn expect_runtime(&self) {
         assert!(self.runtime.is_some(), "calls need a tokio runtime");
@@ -292,7 +180,7 @@ impl Turn {
         }
         self.streaming = false;
         self.stream.iter().for_each(Stream::finish);
-        let depth = self.session.caller().map_or(0, |caller| caller.0.depth) + 1;
+        let depth = depth_under(self.session.caller().as_ref());
         let mut starter = if depth <= DEEPEST_IN_PLACE { starter } else { Starter::NOWHERE };
         self.session.drive(&mut starter, |state| state.machine.end_stream(self.id));
     }
@@ -326,36 +214,5 @@ impl Drop for Turn {
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Turn").field("submitted", &self.submitted).finish_non_exhaustive()
-    }
-}
-
-/// Cancels a [`Turn`], or what an [`Agent`](crate::llm::Agent) is doing, from any thread.
-#[derive(Clone)]
-pub struct Canceller(Target);
-
-#[derive(Clone)]
-enum Target {
-    Turn(Session, TurnId),
-    Waiters(Arc<Notify>),
-}
-
-impl Canceller {
-    pub(crate) fn notifying(waiters: Arc<Notify>) -> Self {
-        Self(Target::Waiters(waiters))
-    }
-
-    /// Keeps queued calls from starting, and gives running calls the grace period. Finished
-    /// results are kept, and the session stays usable. It does nothing once the work has ended.
-    pub fn cancel(&self) {
-        match &self.0 {
-            Target::Turn(session, turn) => session.feed(|state| state.machine.cancel(*turn)),
-            Target::Waiters(waiters) => waiters.notify_waiters(),
-        }
-    }
-}
-
-impl fmt::Debug for Canceller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Canceller").finish_non_exhaustive()
     }
 }
