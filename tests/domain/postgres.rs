@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tool_runtime::Domain;
 use tool_runtime::Status::{Denied, Failed, Ok as Done, Stale};
+use tool_runtime::{Checkpoint, Domain};
 
 use crate::server::{PASSWORD, Proxy, Server, free_port, url};
 use crate::support::*;
@@ -170,4 +170,17 @@ async fn a_holder_whose_last_commits_are_lost_stops_its_calls() {
     server.query("UPDATE tool_runtime_members SET serial = 0; TRUNCATE tool_runtime_tickets, tool_runtime_slots");
     server.control("restart");
     assert_eq!((holding.outcome().await.text(), run(&a, "w:fs").await), ("cancelled", Done));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn tables_of_version_1_still_know_who_has_written_what() {
+    let server = Server::start(&[]);
+    server.query(include_str!("postgres-v1.sql"));
+    let domain = Domain::postgres(server.url(), "desk", GROUPS).await.unwrap();
+    let session = Desk::local().outside().domain(&domain).refuse_stale_writes(true).build().unwrap();
+    let seen: Checkpoint = serde_json::from_str(include_str!("postgres-v1-seen.json")).unwrap();
+    session.recall(seen.outcomes());
+    let outcomes = soon(session.run(["w:fs/a", "w:fs/b", "w:db#1", "w:db#2"].map(quick))).await;
+    assert_eq!(statuses(&outcomes), [Stale, Done, Stale, Done]);
 }
