@@ -23,7 +23,8 @@ async fn it_passes_the_suite_directly_and_behind_a_pooler_and_many_journals_shar
     check_store(&stores[0], &stores[1]).await;
     drop(stores);
 
-    let store = Store::postgres(server.url() + "?application_name=counted").await.unwrap();
+    // As it comes from a file of secrets, with its line's end.
+    let store = Store::postgres(server.url() + "?application_name=counted\n").await.unwrap();
     let journals = many_journals(&store).await;
     assert_eq!(server.query("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'counted'"), "5");
     drop(journals);

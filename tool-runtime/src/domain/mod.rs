@@ -70,7 +70,7 @@ impl Domain {
         groups: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> impl Future<Output = Result<Self, crate::store::Error>> + Send {
         // An iterator with a closure over references would keep the future from being `Send`.
-        let made = postgres::Postgres::new(url.as_ref().trim().to_owned(), name.as_ref().to_owned(), set(groups));
+        let made = postgres::Postgres::new(url.as_ref().to_owned(), name.as_ref().to_owned(), set(groups));
         async { Ok(Self(Arc::new(made.await?))) }
     }
 }

@@ -29,6 +29,7 @@ pub(crate) struct Server {
 impl Server {
     /// It reads the files of certificates. No error quotes the URL, any part of which may be a misplaced password.
     pub(super) fn new(url: &str) -> Result<Self, Refusal> {
+        let url = url.trim();
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
             return Err("the URL must begin with postgres://".into());
         }
