@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tool_runtime::ResolveError::{AlreadyResolved, UnknownCall};
 use tool_runtime::Status::{Cancelled, Denied, Interrupted, Pending, Skipped};
 use tool_runtime::llm::{Agent, Conversation, Error, Format, ScriptedModel};
 use tool_runtime::{Call, Resolution, Session, Status};
@@ -45,7 +46,7 @@ async fn a_paused_conversation_goes_on_in_another_agent_and_is_then_of_version_1
     let mut agent = Agent::new(model.clone(), after.clone()).with_conversation(conversation);
     assert!(matches!(agent.resume().await, Err(Error::Awaiting { calls: 1, .. })) && model.seen().len() == 1);
     agent.resolve(&id, Resolution::edit(r#"{"key":"b"}"#)).await.unwrap();
-    assert!(agent.resolve(&id, Resolution::approve()).await.unwrap_err().to_string().contains("has one already"));
+    assert!(matches!(agent.resolve(&id, Resolution::approve()).await, Err(Error::Resolve(AlreadyResolved))));
     let mut agent = Agent::new(model.clone(), after.clone()).with_conversation(saved(agent.conversation()).1);
     assert_eq!(agent.resume().await.unwrap().text(), "Done.");
     assert_eq!([log(&before), log(&after)], [&["get a"][..], &["put b", "get a"]]);
@@ -89,7 +90,7 @@ async fn a_new_prompt_cancels_what_is_pending_and_keeps_what_was_resolved() {
     agent.resolve(&ids[3], Resolution::deny("no")).await.unwrap();
     agent.ask("Never mind.").await.unwrap();
     assert_eq!(statuses(&model.seen()[1]), [Cancelled, Cancelled, Interrupted, OK, Denied]);
-    assert!(matches!(agent.resolve(&id, Resolution::approve()).await, Err(Error::Resolve(_))));
+    assert!(matches!(agent.resolve(&id, Resolution::approve()).await, Err(Error::Resolve(AlreadyResolved))));
     assert_eq!((saved(agent.conversation()).0, log(&session).len()), (json!(1), 0));
 }
 
@@ -99,7 +100,7 @@ async fn a_late_approval_cannot_reach_a_call_that_the_model_gave_the_same_id() {
     let (_, old) = paused(ScriptedModel::new().calls(calls()), &session).await;
     let (mut agent, new) = paused(ScriptedModel::new().calls(calls()), &session).await;
     for id in [&*old, "2"] {
-        assert!(agent.resolve(id, Resolution::approve()).await.unwrap_err().to_string().contains("no call"));
+        assert!(matches!(agent.resolve(id, Resolution::approve()).await, Err(Error::Resolve(UnknownCall))));
     }
     let recent: Conversation = agent.conversation().messages().iter().skip(1).cloned().collect();
     assert_eq!(Vec::from_iter(recent.awaiting().map(Call::id)), [new]);

@@ -1,6 +1,7 @@
 //! What becomes of a deferred call, whatever has changed during the pause.
 
 use serde_json::{Value, json};
+use tool_runtime::ResolveError::{AlreadyResolved, NotDeferred, UnknownCall};
 use tool_runtime::Status::{Denied, Failed, Interrupted, Invalid, Pending, Skipped, UnknownTool};
 use tool_runtime::{
     Call, CallHandle, Checkpoint, Claim, Decision, Execution, Hook, Output, Registry, RepairKind, Resolution,
@@ -57,11 +58,8 @@ async fn a_call_that_does_not_await_a_resolution_takes_none() {
     let mut checkpoint = paused(&session, [ask("w:a"), ask("w:a"), hold("w:b", 0)]).await;
     checkpoint.resolve(0, Resolution::deny("no")).unwrap();
     let before = checkpoint.clone();
-    for (position, reason) in [(0, "has one already"), (1, "not been deferred"), (2, "has ended"), (3, "no such call")]
-    {
-        let error = checkpoint.resolve(position, Resolution::approve()).unwrap_err();
-        assert!(error.to_string().contains(reason), "{error}");
-    }
+    let refusals = [0, 1, 2, 3].map(|position| checkpoint.resolve(position, Resolution::approve()).unwrap_err());
+    assert_eq!(refusals, [AlreadyResolved, NotDeferred, AlreadyResolved, UnknownCall]);
     assert_eq!(checkpoint, before);
 }
 
@@ -133,7 +131,7 @@ async fn an_external_call_is_validated_handed_out_in_its_turn_and_answered_throu
     assert_eq!(statuses(checkpoint.outcomes()), [Pending, Pending, Pending, Invalid]);
     assert_eq!(Vec::from_iter(checkpoint.awaiting()), [(0, &Call::new("here", "locate", r#"{"zoom":3}"#))]);
     for approval in [Resolution::approve(), Resolution::edit("{}")] {
-        assert!(matches!(checkpoint.resolve(0, approval), Err(ResolveError::External { .. })));
+        assert!(matches!(checkpoint.resolve(0, approval), Err(ResolveError::External)));
     }
 
     let answer = Output::new("at 52.5").with_image("image/png", [1, 2]);

@@ -99,17 +99,17 @@ impl Checkpoint {
 
     /// The entry that the call at `index` would have with `resolution`.
     pub(crate) fn resolved(&self, index: usize, resolution: Resolution) -> Result<Entry, ResolveError> {
-        let refusal = |reason| Err(ResolveError::NotAwaiting { call: format!("at {index}"), reason });
         match self.standings.get(index).map(|standing| &standing.stage) {
-            None => return refusal("the turn has no such call"),
-            Some(_) if self.outcomes[index].status != Status::Pending => return refusal("it has ended"),
-            Some(Stage::Waiting) => return refusal("it has not been deferred"),
-            Some(Stage::Resolved(_)) => return refusal("it has one already"),
+            None => return Err(ResolveError::UnknownCall),
+            Some(Stage::Waiting) if self.outcomes[index].status == Status::Pending => {
+                return Err(ResolveError::NotDeferred);
+            }
+            Some(Stage::Waiting | Stage::Resolved(_)) => return Err(ResolveError::AlreadyResolved),
             Some(Stage::Awaiting) => {}
         }
         let (Entry { mut standing, mut outcome }, call) = (self.entry(index), self.call(index));
         if resolution.verdict == Resolved::Approved && standing.attempt == Some(Attempt::HandedOut) {
-            return Err(ResolveError::External { tool: call.name().to_owned() });
+            return Err(ResolveError::External);
         }
         if let Some(arguments) = resolution.arguments {
             (standing.amended, standing.is_edited) = (Some(Call::new(&call.id, &call.name, arguments)), true);

@@ -1,7 +1,6 @@
 //! The answer to a call that was deferred.
 
 use super::output::Output;
-use crate::terminal::plain;
 
 /// What is to become of one [deferred](crate::Decision::defer) call, at the next [advance](crate::Session::advance).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +38,10 @@ impl Resolution {
         Self::new(Resolved::Denied(reason.into()))
     }
 
-    /// Approves the call with other `arguments`, as JSON text. They are validated, and the model is told of them.
+    /// Approves the call with other `arguments`, as JSON text. The model is told of them.
+    ///
+    /// They are validated when the call goes on, and bad ones end it as [`Status::Invalid`](crate::Status::Invalid). To let a
+    /// person try again, show them to [`Session::plan`](crate::Session::plan) before.
     pub fn edit(arguments: impl Into<String>) -> Self {
         Self { arguments: Some(arguments.into()), ..Self::approve() }
     }
@@ -59,20 +61,16 @@ impl Resolution {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ResolveError {
-    /// No call awaits a resolution there: there is none, it has ended or has one, or it just waits for another.
-    #[error("the call {} does not await a resolution: {reason}", plain(call, 100))]
-    #[non_exhaustive]
-    NotAwaiting {
-        /// The position or the id that was given.
-        call: String,
-        /// What is so instead.
-        reason: &'static str,
-    },
+    /// No call has that position or id.
+    #[error("there is no such call to resolve")]
+    UnknownCall,
+    /// The call has a resolution, or has ended, as when a button is pressed twice or too late.
+    #[error("the call has a resolution already, or has ended")]
+    AlreadyResolved,
+    /// The call just waits for another, or for its turn to be advanced.
+    #[error("the call has not been deferred, so it takes no resolution")]
+    NotDeferred,
     /// An [external](crate::Tool::external) call was approved, but there is nothing here to run.
-    #[error("the call to `{}` is external, so it cannot be approved; answer, fail or deny it", plain(tool, 100))]
-    #[non_exhaustive]
-    External {
-        /// Its tool.
-        tool: String,
-    },
+    #[error("the call is external, so it cannot be approved; answer, fail or deny it")]
+    External,
 }

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use crate::call::{Checkpoint, Entry, Resolution, ResolveError};
+use crate::call::{Call, Checkpoint, Entry, Resolution, ResolveError};
 use crate::llm::journal::{Change, replay};
 use crate::llm::{Conversation, Error, Message, Response, Usage};
 use crate::session::Keeper;
@@ -98,14 +98,14 @@ impl History {
 
     pub(super) async fn resolve(&mut self, id: &str, resolution: Resolution) -> Result<(), Error> {
         self.writer()?;
-        let (call, checkpoint) = (format!("`{id}`"), self.conversation.checkpoint());
-        let found = checkpoint.and_then(|turn| Some((turn, turn.calls().iter().position(|call| call.id() == id)?)));
-        let reason = "no call of a paused turn has that id; take it from `awaiting`";
-        let (checkpoint, index) = found.ok_or(ResolveError::NotAwaiting { call: call.clone(), reason })?;
-        let resolved = checkpoint.resolved(index, resolution).map_err(|error| match error {
-            ResolveError::NotAwaiting { reason, .. } => ResolveError::NotAwaiting { call, reason },
-            other => other,
-        })?;
+        let position = |calls: &[Call]| calls.iter().position(|call| call.id() == id);
+        let Some((checkpoint, index)) =
+            self.conversation.checkpoint().and_then(|turn| Some((turn, position(turn.calls())?)))
+        else {
+            let has_ended = self.conversation.messages().iter().any(|message| position(message.calls()).is_some());
+            return Err(if has_ended { ResolveError::AlreadyResolved } else { ResolveError::UnknownCall }.into());
+        };
+        let resolved = checkpoint.resolved(index, resolution)?;
         if let Some(writer) = &mut self.journal {
             let note = |entry: Entry| {
                 move |writer: &mut Writer| writer.note(&Change::Call { index, entry: Box::new(entry.into()) })
