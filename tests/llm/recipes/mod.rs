@@ -64,6 +64,7 @@ async fn a_budget_holds_across_a_restart() {
     agent.push("Well?");
     assert_eq!((budget::run(&mut agent, 30).await.unwrap(), model.seen().len()), (None, 2));
     assert_eq!(texts(&store.read("chat").await.unwrap().conversation().unwrap())[3], "Well?");
+    assert_eq!(store.read("chat").await.unwrap().usage().unwrap().input_tokens, 30);
     assert_eq!(budget::run(&mut agent, 100).await.unwrap().unwrap().text(), "Done.");
     assert_eq!(log(&session), ["get a", "get b", "get c"]);
 }

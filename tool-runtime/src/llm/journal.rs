@@ -36,11 +36,22 @@ struct SavedUsage {
 impl Contents {
     /// The conversation of an [agent](super::Agent::with_journal), as it stands. It is empty if the journal has none.
     ///
+    /// A call that has started and not ended shows as interrupted, whether its holder has died or is still at work.
+    ///
     /// # Errors
     ///
     /// If it is damaged.
     pub fn conversation(&self) -> Result<Conversation, Error> {
         replay(self).map(|(conversation, _)| conversation)
+    }
+
+    /// The [tokens](super::Agent::usage) of all the responses that any agent has had on the journal.
+    ///
+    /// # Errors
+    ///
+    /// If its conversation is damaged.
+    pub fn usage(&self) -> Result<Usage, Error> {
+        replay(self).map(|(_, steps)| Usage::total(&steps))
     }
 }
 

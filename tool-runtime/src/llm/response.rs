@@ -154,6 +154,12 @@ impl Usage {
         Self { input_tokens, output_tokens, ..Self::default() }
     }
 
+    pub(super) fn total(steps: &[Self]) -> Self {
+        let mut total = Self::default();
+        steps.iter().for_each(|&step| total += step);
+        total
+    }
+
     pub(super) fn record(self, span: &tracing::Span) {
         let counts = [
             ("gen_ai.usage.input_tokens", self.input_tokens),

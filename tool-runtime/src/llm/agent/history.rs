@@ -47,8 +47,7 @@ impl History {
                 self.step_usage.clone().into_iter().for_each(|step| self.record(|| Change::Usage(step)));
             }
             Ok((conversation, step_usage)) => {
-                self.usage = Usage::default();
-                step_usage.iter().for_each(|&step| self.usage += step);
+                self.usage = Usage::total(&step_usage);
                 (self.conversation, self.step_usage) = (conversation, step_usage);
             }
             Err(store::Error::Damaged { reason }) => self.damage = Some(reason),
