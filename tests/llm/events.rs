@@ -160,6 +160,7 @@ async fn a_new_prompt_ends_the_calls_that_were_pending() {
     assert_eq!(reader.brief(events.drain()), "call_ended a cancelled, call_ended b interrupted, prompt");
     agent.set_conversation(prompted());
     assert_eq!(reader.brief(events.drain()), "history_replaced, prompt");
+    assert!(matches!(prompted().events().next(), Some(RunEvent::HistoryReplaced { length: 1, .. })));
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,7 +29,10 @@ pub enum RunEvent {
     },
     /// All so far is void, and the [history](crate::llm::Conversation::events) follows from its start.
     #[non_exhaustive]
-    HistoryReplaced {},
+    HistoryReplaced {
+        /// How many events that takes, for a reader that cannot take back what it has shown.
+        length: usize,
+    },
     /// A run has begun. Each has one `RunEnded`.
     #[non_exhaustive]
     RunStarted {},

@@ -9,10 +9,12 @@ impl Conversation {
     /// with [`RunEvent::HistoryReplaced`].
     ///
     /// A conversation keeps no times, claims, usage, reasoning or calls of sub-agents. The calls of a paused message
-    /// have the ids that later events give them, and the others have their own.
+    /// have the ids that later events give them. The others have their ids and arguments as the conversation has them, and
+    /// so as they were before any repair or edit.
     pub fn events(&self) -> impl Iterator<Item = RunEvent> {
         let awaiting = self.checkpoint().into_iter().flat_map(RunEvent::awaiting);
-        [RunEvent::HistoryReplaced {}].into_iter().chain(self.messages().iter().flat_map(events)).chain(awaiting)
+        let history = Vec::from_iter(self.messages().iter().flat_map(events).chain(awaiting));
+        [RunEvent::HistoryReplaced { length: history.len() }].into_iter().chain(history)
     }
 }
 
