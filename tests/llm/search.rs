@@ -49,13 +49,19 @@ async fn what_is_found_is_offered_from_the_next_request_on_and_after_saving() {
     assert_eq!(offered, ["get search_tools", "get put search_tools", "get put search_tools"]);
     let outcomes = conversation.messages().iter().flat_map(|message| message.outcomes());
     assert_eq!(Vec::from_iter(outcomes.map(|outcome| outcome.status())), [Done, UnknownTool, Done]);
+    let early = conversation.messages()[1].outcomes()[1].text();
+    assert_eq!(early, "Not run: `put` is not on offer now. Find it with `search_tools`, and then call it.");
 
     let loaded = || serde_json::from_str(&serde_json::to_string(&conversation).unwrap()).unwrap();
     assert_eq!(offers(ScriptedModel::new(), session(), loaded()).await.0, ["get put search_tools"]);
 
     let confined = session().with_registry(&registry().select(["get", "picture"]).unwrap()).unwrap();
-    let script = ScriptedModel::new().calls([search("put")]);
-    assert_eq!(offers(script, confined, loaded()).await.0, ["get search_tools"; 2]);
+    let script = ScriptedModel::new().calls([search("put"), keyed("", "put", "a")]);
+    let (offered, conversation) = offers(script, confined, loaded()).await;
+    assert_eq!(offered, ["get search_tools"; 2]);
+    assert!(
+        conversation.messages().iter().rev().nth(1).unwrap().outcomes()[1].text().contains("there is no tool named")
+    );
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ impl Search {
         let more = forced.into_iter().chain(found).filter_map(|name| pool.get(name));
         more.filter(|tool| offered.insert(tool.name())).take(MAX_FOUND).for_each(drop);
         let tools = offered.into_iter().filter_map(|name| pool.get(name)).cloned();
-        Registry::builder().tools(tools).tool(tool(pool.clone())?).build()
+        Ok(Registry::builder().tools(tools).tool(tool(pool.clone())?).build()?.finding(pool.clone(), NAME))
     }
 }
 

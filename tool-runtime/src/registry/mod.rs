@@ -45,6 +45,8 @@ struct Inner {
     /// How each group is declared to be divided, and the position of a tool that says so.
     divisions: HashMap<SmolStr, (Division, usize)>,
     index: OnceLock<Index>,
+    /// Tools that are not here yet, and the name of the tool that finds them.
+    findable: Option<(Registry, &'static str)>,
 }
 
 /// The tool that a name means.
@@ -108,7 +110,7 @@ impl Registry {
                 }
             }
         }
-        Ok(Self(Arc::new(Inner { tools, names, divisions, index: OnceLock::new() })))
+        Ok(Self(Arc::new(Inner { tools, names, divisions, ..Inner::default() })))
     }
 
     /// The tool with this name, or with this alias if providers forbid its name.
@@ -200,8 +202,17 @@ impl Registry {
         None
     }
 
+    /// Has a call to one of `others` told to use `search`. The registry must be new.
+    pub(crate) fn finding(mut self, others: Self, search: &'static str) -> Self {
+        Arc::get_mut(&mut self.0).expect("a new registry has no clones").findable = Some((others, search));
+        self
+    }
+
     /// What a model is told about a name that no tool has.
     pub(crate) fn unknown(&self, name: &str) -> String {
+        if let Some((_, search)) = self.0.findable.as_ref().filter(|(others, _)| others.find(name).is_some()) {
+            return format!("Not run: {} is not on offer now. Find it with `{search}`, and then call it.", quote(name));
+        }
         let names: Vec<_> = self.iter().map(|tool| alias(tool.name())).collect();
         let nearest = nearest(name, names.iter().map(AsRef::as_ref));
         let hint = nearest.map_or(String::new(), |name| format!(" Did you mean `{name}`?"));
