@@ -15,7 +15,7 @@ on_each_kind! {
     an_edit_is_checked_against_what_was_seen_of_its_new_resource,
     a_server_with_a_session_for_each_request_knows_its_own_writes_from_those_of_a_copy,
     a_journal_tells_each_new_session_what_was_seen,
-    a_write_that_a_crash_has_cut_short_is_not_stale_by_its_own_attempt,
+    a_write_that_a_crash_has_cut_short_is_stale_by_the_writes_of_others_alone,
     another_session_starts_once_the_outcome_that_it_waited_for_is_saved,
     an_agents_events_tell_of_a_wait,
     an_external_call_reads_and_writes_as_of_when_it_was_handed_out,
@@ -150,7 +150,7 @@ impl Log for Disk {
     }
 }
 
-async fn a_write_that_a_crash_has_cut_short_is_not_stale_by_its_own_attempt(desk: &Desk) {
+async fn a_write_that_a_crash_has_cut_short_is_stale_by_the_writes_of_others_alone(desk: &Desk) {
     let (disk, (careful, other)) = (Disk::default(), desk.careful_and_other());
     let mut journal = Store::new(disk.clone()).open("").await.unwrap();
     journal.advance(&careful, "1", [quick("r:fs/a r:fs/b")]).await.unwrap();
@@ -162,9 +162,15 @@ async fn a_write_that_a_crash_has_cut_short_is_not_stale_by_its_own_attempt(desk
     };
     desk.let_go("cut");
 
-    let mut journal = Store::new(Disk(tokio::sync::watch::Sender::new(left))).open("").await.unwrap();
+    let reopen = async || Store::new(Disk(tokio::sync::watch::Sender::new(left.clone()))).open("").await.unwrap();
+    let mut journal = reopen().await;
     journal.advance(&desk.careful(), "later", [quick("r:fs/b")]).await.unwrap();
     assert_eq!(statuses(soon(journal.resume(&desk.careful(), "2")).await.unwrap().outcomes()), [Done, Stale]);
+
+    // To a second copy of the journal, that was somebody else's write.
+    let resumed = soon(reopen().await.resume(&desk.careful(), "2")).await.unwrap();
+    assert_eq!(statuses(resumed.outcomes()), [Status::Interrupted, Status::Skipped]);
+    assert!(resumed.outcomes()[0].text().ends_with("so find out whether it has taken effect."));
 }
 
 async fn another_session_starts_once_the_outcome_that_it_waited_for_is_saved(desk: &Desk) {

@@ -69,10 +69,13 @@ pub(super) fn unreachable(reason: &str) -> Answer {
 /// For a call that has not run this time, but may have before.
 pub(super) fn not_again((status, reason): Answer) -> Answer {
     let (interrupted, mut output) = interrupted();
-    if status != Status::Cancelled {
-        let reason = reason.text().strip_prefix("Not run: ").unwrap_or(reason.text());
-        output.set_text(format!("{} It could not go on: {reason}", output.text()));
-    }
+    let reason = match status {
+        Status::Cancelled => return (interrupted, output),
+        // The usual words would have the model send it anew, under another key.
+        Status::Stale => "somebody else may have changed what it writes, so find out whether it has taken effect.",
+        _ => reason.text().strip_prefix("Not run: ").unwrap_or(reason.text()),
+    };
+    output.set_text(format!("{} It could not go on: {reason}", output.text()));
     (interrupted, output)
 }
 
