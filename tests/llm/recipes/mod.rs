@@ -50,8 +50,9 @@ async fn a_message_that_comes_during_a_step_or_with_the_reply_is_answered() {
     let (model, (typed, mut inbox)) = (gets("a").text("Noted."), tokio::sync::mpsc::channel(2));
     let mut lines = ["Hurry.", "Thanks."].into_iter();
     let agent = prompted(&Store::memory(), model.clone(), &session()).await;
-    let mut agent =
-        agent.on_delta(move |_| lines.next().into_iter().for_each(|line| typed.try_send(line.into()).unwrap()));
+    let mut agent = agent.on_delta(move |_| {
+        lines.next().into_iter().flat_map(|line| [" ", line]).for_each(|line| typed.try_send(line.into()).unwrap())
+    });
     assert_eq!(steer::run(&mut agent, &mut inbox).await.unwrap().text(), "Noted.");
     assert_eq!(texts(&model.seen()[2]), ["Go.", "value of a", "Hurry.", "Done.", "Thanks."]);
 }
