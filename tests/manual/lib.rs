@@ -22,6 +22,9 @@ pages! {
     performance "../../docs/performance.md"
     providers "../../docs/providers.md"
     scheduling "../../docs/scheduling.md"
+    services "../../docs/services.md"
+    state "../../docs/state.md"
+    sub_agents "../../docs/sub-agents.md"
     testing "../../docs/testing.md"
     tool_sets "../../docs/tool-sets.md"
 }

@@ -112,7 +112,7 @@ pub enum Error {
     /// A resolution was refused.
     #[error(transparent)]
     Resolve(#[from] ResolveError),
-    /// The agent's journal cannot be read or written.
+    /// The agent's journal cannot be read or written. [Resume](super::Agent::resume) once the store is back.
     #[error(transparent)]
     Store(#[from] store::Error),
     /// The reply is not of the type that was [asked for](super::Agent::ask_for). It stays in the conversation.

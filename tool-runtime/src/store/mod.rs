@@ -91,8 +91,8 @@ impl Store {
         Ok(Self::new(seats::Seats(Arc::new(sqlite::Sqlite::new(path).await?))))
     }
 
-    /// A store in PostgreSQL 11 or later, whose tables are made if they are missing. It uses at most five
-    /// connections, and works through a pooler.
+    /// A store in PostgreSQL, whose tables are made if they are missing. It uses at most five connections, and works
+    /// through a pooler. It needs version 11 or later, and is tested with 18.
     ///
     /// `url` is as for libpq, with `sslmode`, `sslrootcert`, `sslcert` and `sslkey`. As there, the server's
     /// certificate is not checked unless you ask: use `sslmode=verify-full`.

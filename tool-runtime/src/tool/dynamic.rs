@@ -111,8 +111,19 @@ impl Tool {
     /// Makes a tool whose calls somebody else runs, such as a browser or a person.
     ///
     /// A call is validated, takes its place in the order, and is then always [deferred](crate::Decision::defer). It
-    /// ends with [`Resolution::answer`](crate::Resolution::answer), `fail` or `deny`. The tool is exclusive unless
-    /// [`Tool::access`] says otherwise.
+    /// ends with [`Resolution::answer`](crate::Resolution::answer), `fail` or `deny`.
+    ///
+    /// The tool is exclusive unless it is given claims. All later calls of its turn would then await the answer too, and in
+    /// a [domain](crate::Domain) it would make each resource stale.
+    ///
+    /// ```
+    /// use tool_runtime::serde_json::json;
+    /// use tool_runtime::{Claim, Tool};
+    ///
+    /// let locate = Tool::external("locate", "Ask the browser where it is.", json!({ "type": "object" }))?;
+    /// let locate = locate.fixed_access(Claim::read("browser"));
+    /// # Ok::<_, tool_runtime::BuildError>(())
+    /// ```
     ///
     /// # Errors
     ///
