@@ -6,11 +6,13 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Expr, FnArg, Signature, parse_quote};
 
-use crate::arguments::{self, Names};
+use crate::arguments;
 use crate::block::Block;
 use crate::check::{Tool, check};
 use crate::claims::Claims;
+use crate::declare::declare;
 use crate::function::Function;
+use crate::names::{Names, local};
 use crate::options::{self, Concurrency, Options, Set, Time};
 use crate::parameter::{Role, attributes, is_helper, named};
 use crate::tokens::{at, mention};
@@ -56,7 +58,7 @@ pub(crate) fn expand(options: TokenStream, function: &mut Function, block: Optio
     let Names { private, declaration, .. } = &names;
     let items = arguments::expand(&tool, &names, &quote!(#owner #ident), signature, classify(&tool, &names));
     let settings = settings(&tool, &names);
-    let parameters = arguments::declare(&tool, &names);
+    let parameters = declare(&tool, &names);
     let published = published(&tool, &names, &quote!(#owner #ident), signature);
     let (name, modifiers) = (&tool.name, modifiers(&tool.options, &names));
     Expansion {
@@ -120,7 +122,7 @@ fn access(tool: &Tool, Names { krate, .. }: &Names) -> TokenStream {
             quote!(::core::convert::Into::<#krate::Access>::into(#krate::Claim::#mode(#name) #narrowed))
         }
     };
-    let holds = arguments::local("holds");
+    let holds = local("holds");
     match tool.options.when.as_ref().map(|when| &when.value) {
         Some(when) => {
             quote!({ let #holds: ::core::primitive::bool = #when; if #holds { #declared } else { #krate::Access::exclusive() } })
@@ -190,7 +192,7 @@ fn modifiers(options: &Options, Names { private, .. }: &Names) -> TokenStream {
 /// The statements that publish the schema of what `callee` returns. They name no type, since it may have no name.
 fn published(tool: &Tool, names: &Names, callee: &TokenStream, signature: &Signature) -> Option<TokenStream> {
     let (Names { private, declaration, .. }, word) = (names, tool.options.output_schema.as_ref()?);
-    let [mut result, value] = ["result", "value"].map(arguments::local);
+    let [mut result, value] = ["result", "value"].map(local);
     result.set_span(result.span().located_at(word.span()));
     let cfgs = tool.parameters.iter().map(|parameter| &parameter.cfgs);
     let wait = signature.asyncness.map(|_| quote!(.await));

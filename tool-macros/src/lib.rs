@@ -1,17 +1,20 @@
 //! The `#[tool]` and `#[tools]` attributes. `tool-runtime` re-exports and documents them.
 //!
 //! A declaration is parsed (`options`, `parameter`, `function`), checked (`check`,
-//! `claims`) and only then expanded (`expand`, `arguments`). After a mistake the function
+//! `claims`) and only then expanded (`expand`, `arguments`, `declare`). After a mistake the function
 //! is still emitted, so that one mistake gives one error.
 
 mod arguments;
 mod block;
 mod check;
 mod claims;
+mod declare;
 mod docs;
 mod expand;
+mod field;
 mod function;
 mod methods;
+mod names;
 mod options;
 mod parameter;
 mod tokens;

@@ -109,17 +109,17 @@ proptest! {
     }
 
     #[test]
-    fn marks_find_the_least_conflicting_mark(
-        marked in prop::collection::vec((access(), 0..20u8), 0..6),
+    fn an_index_finds_the_least_conflicting_value(
+        entries in prop::collection::vec((access(), 0..20u8), 0..6),
         probe in access(),
     ) {
-        let mut marks = ClaimIndex::default();
-        marked.iter().for_each(|(access, mark)| marks.insert(access, *mark));
-        let expected = marked.iter().filter(|m| conflict(&m.0, &probe)).map(|m| &m.1).min();
-        prop_assert_eq!(marks.conflict(&probe), expected);
+        let mut index = ClaimIndex::default();
+        entries.iter().for_each(|(access, value)| index.insert(access, *value));
+        let expected = entries.iter().filter(|m| conflict(&m.0, &probe)).map(|m| &m.1).min();
+        prop_assert_eq!(index.conflict(&probe), expected);
         for claim in probe.claims() {
-            let covered = marked.iter().flat_map(|m| m.0.claims()).any(|held| held.covers(claim));
-            prop_assert_eq!(marks.covers(claim), covered);
+            let covered = entries.iter().flat_map(|m| m.0.claims()).any(|held| held.covers(claim));
+            prop_assert_eq!(index.covers(claim), covered);
         }
     }
 }
