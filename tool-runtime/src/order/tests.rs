@@ -1,11 +1,15 @@
 //! The order against the definition of a conflict, applied to every pair of calls.
 
+use std::any::TypeId;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
+use super::segment::Segment;
+use super::tree::{ROOT, Tree};
 use super::*;
 
 /// Two claims are apart only where they first differ in two keys, or in two names of a path.
@@ -72,6 +76,8 @@ proptest! {
                         let found: Vec<_> = order.blockers(&access, limit).iter().map(|b| b.0.number()).collect();
                         prop_assert_eq!(found, &expected[expected.len().saturating_sub(limit)..]);
                     }
+                    let meets = live.iter().any(|c| c.1.is_read_only() && conflict(&c.1, &access));
+                    prop_assert_eq!(order.meets(&access, Access::is_read_only), meets);
                     let (ticket, free) = order.push(number, access.clone(), |access| access);
                     running.extend(free.then_some(ticket));
                     live.push((ticket, access, number));
@@ -85,6 +91,7 @@ proptest! {
                     let is_held = |claim: &&Claim| held.claims().iter().any(|own| own.covers(claim));
                     *held = wanted.iter().flat_map(Access::claims).filter(is_held).cloned().collect();
                     running.extend(order.narrow(*ticket, held));
+                    order[*ticket] = held.clone();
                     None
                 }
             };
@@ -100,10 +107,11 @@ proptest! {
             let free = |&n: &usize| !live[..n].iter().any(|earlier| conflict(&earlier.1, &live[n].1));
             let expected: Vec<_> = (0..live.len()).filter(free).map(|n| live[n].0).collect();
             prop_assert_eq!(&running, &expected);
-            prop_assert_eq!(order.is_empty(), live.is_empty());
+            prop_assert_eq!((order.is_empty(), order.values().count()), (live.is_empty(), live.len()));
             for (ticket, access, _) in live.iter().filter(|call| running.contains(&call.0)) {
                 let behind = live.iter().filter(|later| later.0 > *ticket && conflict(access, &later.1));
-                prop_assert_eq!(order.behind(*ticket, |_, _| true), Vec::from_iter(behind.map(|later| later.0)));
+                let behind = Vec::from_iter(behind.map(|later| later.0));
+                prop_assert_eq!([&order.behind(*ticket, |_, _| true), &order.later(*ticket, access)], [&behind; 2]);
             }
         }
     }
@@ -121,6 +129,14 @@ proptest! {
             let covered = entries.iter().flat_map(|m| m.0.claims()).any(|held| held.covers(claim));
             prop_assert_eq!(index.covers(claim), covered);
         }
+    }
+
+    #[test]
+    fn claims_conflict_exactly_when_one_holds_a_slot_that_the_other_shuns(a in access(), b in access()) {
+        let held = BTreeSet::from_iter(Slot::all(&a).map(Slot::id));
+        let meet = Slot::all(&b).flat_map(Slot::rivals).any(|slot| held.contains(&slot.id()));
+        prop_assert_eq!(meet, conflict(&a, &b));
+        prop_assert_eq!(Slot::all(&a).any(|slot| slot.is_write()), a.claims().iter().any(Claim::is_write));
     }
 }
 
@@ -151,6 +167,7 @@ fn a_path_that_could_lead_anywhere_claims_its_group() {
     assert_eq!(resolved(Claim::read("fs").path("..").path("a").key(1)), "fs");
     assert_eq!(resolved(Claim::read("fs").path("a").path("../b")), "fs");
     assert_eq!(resolved(Claim::read("fs").path("a").path("/b")), "fs");
+    assert_eq!(resolved(Claim::read("fs").path("srv").path("/project/a")), "fs");
 }
 
 #[test]
@@ -162,4 +179,45 @@ fn a_very_deep_path_claims_an_ancestor() {
 fn keys_are_compared_exactly() {
     assert_ne!(Claim::read("db").key("A"), Claim::read("db").key("a"));
     assert_eq!(Claim::read("db").key(7), Claim::read("db").key("7"));
+}
+
+#[test]
+fn an_access_is_equal_to_one_with_the_same_claims_and_shows_them() {
+    let copy = || Access::from([Claim::read("fs").path("a"), Claim::write("db").key(7)]);
+    let everything = || Access::from(Access::exclusive().claims().to_vec());
+    assert_eq!(HashSet::from([copy(), copy(), everything(), Access::exclusive(), Access::read()]).len(), 3);
+    assert_ne!(copy(), everything());
+    let hash = |access| std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), access);
+    assert_ne!(hash(copy()), hash(everything()));
+    assert_eq!([copy(), Access::independent()].map(|access| access.to_string()), ["read fs/a, write db/7", "nothing"]);
+    assert!(format!("{:?}", copy()).contains("\"db\""));
+}
+
+#[test]
+fn the_numbers_of_slots_are_those_that_domains_have_stored() {
+    let ids = |claim: Claim| Vec::from_iter(Slot::all(&claim.into()).map(|slot| slot.id().cast_signed()));
+    let everything = 4354685563936836440;
+    assert_eq!(ids(Claim::write("db").key(1)), [everything, -1794664239599072543, 3799769792103005933]);
+    assert_eq!(ids(Claim::write("fs").path("a")), [everything, -6680195616421975269, 7184142500411141467]);
+}
+
+#[test]
+fn a_stored_context_is_the_one_of_its_name_or_else_any() {
+    let contexts = [(TypeId::of::<u8>(), "u8"), (TypeId::of::<u16>(), "u16")];
+    let loaded = |name| {
+        let mut access = Access::independent();
+        access.claim_context(TypeId::of::<u8>(), name, true);
+        Recorded::new(&access).access(&contexts).to_string()
+    };
+    assert_eq!(loaded("u8"), "write context u8");
+    assert_eq!(loaded("renamed"), "write context u8, write context u16");
+    assert_eq!(Recorded::new(&Access::read()).access(&contexts), Access::read());
+}
+
+/// So many that some of their 32-bit hashes are all but sure to be equal.
+#[test]
+fn a_tree_keeps_many_names_apart() {
+    let mut tree = Tree::<()>::with_capacity(1);
+    let nodes = (0..300_000).map(|name| tree.make_child(ROOT, &Segment::Key(name.to_string().into())));
+    assert!(nodes.is_sorted_by(|a, b| a < b));
 }

@@ -310,3 +310,33 @@ impl<T> IndexMut<Ticket> for Order<T> {
         &mut self.calls[ticket.slot].value
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::order::Claim;
+
+    fn push(order: &mut Order<Access>, number: u64, access: impl Into<Access>) -> Ticket {
+        order.push(number, access.into(), |access| access).0
+    }
+
+    #[test]
+    fn a_node_goes_with_its_last_lock_though_other_calls_stay() {
+        let (mut order, claim) = (Order::new(), Claim::write("db").key(1));
+        let [_, ticket] = [push(&mut order, 0, Claim::write("fs")), push(&mut order, 1, claim.clone())];
+        assert!(order.nodes.child(ROOT, &claim.node[0]).is_some());
+        drop(order.remove(ticket, &mut Tickets::new()));
+        assert!(order.nodes.child(ROOT, &claim.node[0]).is_none());
+    }
+
+    #[test]
+    fn an_order_that_has_become_empty_keeps_no_more_room_than_a_new_one() {
+        for calls in [vec![Access::exclusive(); 2], vec![Claim::write("fs").path("a/b/c").into()]] {
+            let mut order = Order::new();
+            for ticket in Vec::from_iter((0..).zip(calls).map(|(number, access)| push(&mut order, number, access))) {
+                drop(order.remove(ticket, &mut Tickets::new()));
+            }
+            assert_eq!((order.calls.capacity(), order.locks.capacity()), (1, Order::<Access>::SPARE));
+        }
+    }
+}

@@ -300,12 +300,15 @@ impl World<'_> {
 }
 
 fn explore(world: &World<'_>, bound: &Bound, seen: &mut HashSet<u64>, path: &mut Path<Move>) {
+    let before = world.fingerprint();
     for next in world.moves(bound) {
         let mut world = world.clone();
         path.1.push(next);
         world.make(next);
         world.check();
-        if seen.insert(world.fingerprint()) {
+        let after = world.fingerprint();
+        assert_ne!(after, before, "each move changes something, so no call waits for good");
+        if seen.insert(after) {
             explore(&world, bound, seen, path);
         }
         path.1.pop();
