@@ -203,3 +203,31 @@ async fn the_end_of_a_childs_turn_applies_none_of_its_parents_updates() {
     session.run([add("read", "a", 50), add("read", "b", 0), call("delegate_note", json!({ "text": "c" }))]).await;
     assert_eq!(notes(&session), "abc");
 }
+
+/// Add each letter of `text` as a note of its own.
+#[tool(concurrency = "read")]
+async fn spell(#[context] notes: Snapshot<Notes>, text: &str) {
+    text.chars().for_each(|letter| notes.update(move |notes| notes.0.push(letter)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_updates_of_one_reader_all_apply_in_their_order() {
+    let session = own();
+    session.run([call("spell", json!({ "text": "abc" }))]).await;
+    assert_eq!(notes(&session), "abc");
+}
+
+/// Add a note through a sub-agent, whose turn is never finished or dropped.
+#[tool(concurrency = "read")]
+async fn leave_note(#[call] call: &CallHandle) {
+    let mut turn = call.session().turn();
+    turn.submit(add("read", "a", 0));
+    sleep(20).await;
+    std::mem::forget(turn);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_updates_of_a_child_turn_that_is_left_open_come_before_its_parents_end() {
+    let outcomes = own().run([call("leave_note", json!({})), add("exclusive", "X", 0)]).await;
+    assert_eq!(outcomes[1].text(), "a");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tool_runtime::llm::{Agent, ScriptedModel};
-use tool_runtime::{Call, CallHandle, EventKind, tool};
+use tool_runtime::{Call, CallHandle, EventKind, Status, tool};
 
 use crate::spans::Spans;
 use crate::support::*;
@@ -121,4 +121,18 @@ async fn spans_nest_across_tasks_threads_and_child_sessions_and_keep_content_pri
         assert!(!spans[inner].contains_key("error.type"));
         assert_eq!(format!("{spans:?}").matches("hunter2").count(), if trace_content { 2 } else { 0 });
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_cancelled_in_the_queue_ends_so_in_its_event() {
+    let session = session();
+    let (mut events, mut turn) = (session.events(), session.turn());
+    [hold("w:a", 10), hold("w:a", 0)].into_iter().for_each(|call| turn.submit(call));
+    turn.canceller().cancel();
+    turn.finish().await;
+    let ends = events.drain().filter_map(|event| match event.kind() {
+        EventKind::Ended { outcome, .. } => Some(outcome.status()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(ends), [Status::Cancelled, Status::Ok]);
 }

@@ -379,3 +379,14 @@ async fn a_cancelled_calls_place_is_never_taken_for_a_later_calls() {
         assert_eq!(starts(&session, vec![hold("w:a", 5); 3]).await, [0, 5, 10]);
     }
 }
+
+/// Touch a row.
+#[tool(group = "rows", key = id)]
+async fn touch_row(id: u32) {}
+
+#[test]
+fn a_path_in_a_group_that_is_declared_with_keys_claims_all_of_it() {
+    let registry = Registry::builder().tools([touch_row_tool(), session().registry().get("work").unwrap().clone()]);
+    let plan = session().with_registry(&registry.build().unwrap()).unwrap().plan([hold("w:rows/a w:fs/a", 0)]);
+    assert_eq!(plan.calls()[0].access().unwrap().to_string(), "write rows, write fs/a");
+}

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 use tool_runtime::Status::{Cancelled, Denied, Interrupted, Invalid, Pending, Skipped, TimedOut};
 use tool_runtime::{
-    Call, CallHandle, Checkpoint, Decision, EventKind, Execution, Hook, Output, Resolution, Snapshot, Status, Timeline,
-    tool,
+    Call, CallHandle, Checkpoint, Decision, EventKind, Execution, Hook, Output, Resolution, Session, Snapshot, Status,
+    Timeline, tool,
 };
 
 use crate::support::*;
@@ -47,7 +47,7 @@ async fn reset(#[context] looks: Snapshot<u32>) {
 }
 
 fn local() -> tool_runtime::SessionBuilder {
-    with(module_path!()).context(0_u32)
+    with(module_path!()).context(0_u32).state(OnceLock::<Session>::new())
 }
 
 #[tokio::test(start_paused = true)]
@@ -254,4 +254,62 @@ async fn events_and_the_timeline_tell_a_deferred_call_from_one_behind_it() {
     let ends = Vec::from_iter(table.lines().skip(1).take(3).map(|line| line.split_whitespace().last().unwrap()));
     assert_eq!(ends, ["deferred", "pending", "ok"]);
     assert!(timeline.to_svg().contains("deferred"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_with_the_approver_when_its_advance_was_dropped_is_still_pending() {
+    let (silent, mut checkpoint) =
+        (builder().approver(|_| std::future::pending()).build().unwrap(), Checkpoint::new([ask("w:a")]));
+    timeout(millis(10), silent.advance(&mut checkpoint)).await.unwrap_err();
+    assert_eq!(statuses(checkpoint.outcomes()), [Pending]);
+    assert_eq!(advance(&session(), &mut checkpoint).await, [Status::Ok]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_from_before_the_pause_is_listed_once() {
+    let quoted = |then| call("work", json!({ "claims": "w:a", "ms": "0", "then": then }));
+    let session = deferring(builder());
+    let mut checkpoint = paused(&session, [quoted("ask"), quoted("ok")]).await;
+    advance(&session, &mut checkpoint).await;
+    checkpoint.resolve(0, Resolution::approve()).unwrap();
+    assert_eq!(advance(&session, &mut checkpoint).await, [Status::Ok; 2]);
+    assert_eq!(Vec::from_iter(checkpoint.outcomes().iter().map(|outcome| outcome.repairs().len())), [1, 1]);
+}
+
+/// Keep one of two groups, and panic.
+#[tool(access = access("w:a w:b"))]
+async fn narrow_and_panic(#[call] call: &CallHandle) {
+    call.narrow(access("w:a")).unwrap();
+    panic!("it broke");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fault_from_before_the_pause_skips_nothing_that_the_call_had_given_up() {
+    let session = deferring(local());
+    let calls = [call("narrow_and_panic", json!({})), ask("w:c"), hold("r:c r:b", 0), hold("r:c r:a", 0)];
+    let mut checkpoint = paused(&session, calls).await;
+    checkpoint.resolve(1, Resolution::approve()).unwrap();
+    assert_eq!(advance(&session, &mut checkpoint).await, [Status::Panicked, Status::Ok, Status::Ok, Skipped]);
+}
+
+/// Hand out the child session, which is closed once this returns.
+#[tool]
+async fn hand_out(#[call] call: &CallHandle, #[state] child: &OnceLock<Session>) {
+    child.get_or_init(|| call.session());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_awaits_is_cancelled_with_the_session_that_advances_it() {
+    let session = deferring(local());
+    let mut checkpoint = paused(&session, [ask("w:a")]).await;
+    session.run([call("hand_out", json!({}))]).await;
+    let closed = session.state::<OnceLock<Session>>().unwrap();
+    assert_eq!(advance(closed.get().unwrap(), &mut checkpoint).await, [Cancelled]);
+}
+
+#[test]
+fn the_key_of_a_checkpoint_is_random_in_both_halves() {
+    let key = || serde_json::to_value(Checkpoint::new([])).unwrap()["key"].as_str().unwrap().to_owned();
+    let (one, other) = (key(), key());
+    assert!(one[..16] != other[..16] && one[16..] != other[16..], "{one} and {other}");
 }
