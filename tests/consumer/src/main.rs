@@ -1,4 +1,4 @@
-//! Runs a tool that it finds through `inventory` alone. Then it pauses a turn on SQLite, for a second process to resume.
+//! Runs a tool that it finds through `inventory` alone. Then it pauses a turn in a file, for a second process to resume.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -9,22 +9,24 @@ use kv_tools as _;
 use t::store::Store;
 use t::{Call, Decision, Outcome, Registry, Resolution, Session, Status, tool};
 
+struct Notes(PathBuf);
+
 /// Save a note, slowly.
 #[tool(crate = t, group = "notes", key = name, approval = name == "b")]
-async fn save(#[state] folder: &PathBuf, name: &str) -> std::io::Result<()> {
+async fn save(#[state] notes: &Notes, name: &str) -> std::io::Result<()> {
     tokio::time::sleep(Duration::from_millis(10)).await;
-    std::fs::write(folder.join(name), name)
+    std::fs::write(notes.0.join(name), name)
 }
 
 /// Show a note.
 #[tool(crate = t, concurrency = "read", group = "notes", key = name)]
-async fn show(#[state] folder: &PathBuf, name: &str) -> std::io::Result<String> {
-    std::fs::read_to_string(folder.join(name))
+async fn show(#[state] notes: &Notes, name: &str) -> std::io::Result<String> {
+    std::fs::read_to_string(notes.0.join(name))
 }
 
 fn session(folder: &Path) -> Result<Session, t::BuildError> {
     let registry = Registry::builder().module(module_path!()).build()?;
-    Session::builder(&registry).state(folder.to_owned()).approver(async |_| Decision::defer()).build()
+    Session::builder(&registry).state(Notes(folder.to_owned())).approver(async |_| Decision::defer()).build()
 }
 
 async fn find() -> Result<(), Box<dyn Error>> {
