@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tool_runtime::Status::{self, Ok as Done, Pending, Stale};
 use tool_runtime::llm::{Agent, Conversation, Message, RunEvent, ScriptedModel};
 use tool_runtime::store::{Backend, Error, Log, Store};
-use tool_runtime::{Call, Checkpoint, Registry, Resolution, Session, Tool};
+use tool_runtime::{Call, CallHandle, Checkpoint, Decision, EventKind, Hook, Registry, Resolution, Session, Tool};
 
 use crate::support::*;
 
@@ -17,6 +17,8 @@ on_each_kind! {
     a_journal_tells_each_new_session_what_was_seen,
     a_write_that_a_crash_has_cut_short_is_stale_by_the_writes_of_others_alone,
     another_session_starts_once_the_outcome_that_it_waited_for_is_saved,
+    a_call_that_waits_for_the_save_of_its_own_turn_is_not_contended,
+    a_write_that_a_hook_has_deferred_makes_nothing_stale,
     an_agents_events_tell_of_a_wait,
     an_external_call_reads_and_writes_as_of_when_it_was_handed_out,
 }
@@ -189,6 +191,27 @@ async fn another_session_starts_once_the_outcome_that_it_waited_for_is_saved(des
     assert_eq!((saved.unwrap().is_done(), status), (true, Done));
 }
 
+async fn a_call_that_waits_for_the_save_of_its_own_turn_is_not_contended(desk: &Desk) {
+    let ([session], mut journal) = (desk.sessions(), Store::memory().open("").await.unwrap());
+    let mut events = session.events();
+    assert!(soon(journal.advance(&session, "1", [quick("w:fs"), quick("w:fs")])).await.unwrap().is_done());
+    assert!(!events.drain().any(|event| matches!(event.kind(), EventKind::Contended { .. })));
+}
+
+async fn a_write_that_a_hook_has_deferred_makes_nothing_stale(desk: &Desk) {
+    struct Defers;
+
+    impl Hook for Defers {
+        async fn before(&self, _: &CallHandle) -> Decision {
+            Decision::defer()
+        }
+    }
+    let careful = desk.careful();
+    run(&careful, "r:fs").await;
+    assert_eq!(run(&desk.builder(1).hook(Defers).build().unwrap(), "w:fs").await, Pending);
+    assert_eq!(run(&careful, "w:fs").await, Done);
+}
+
 async fn an_agents_events_tell_of_a_wait(desk: &Desk) {
     let [a, b]: [Session; 2] = desk.sessions();
     let _holding = desk.holding(&a, "a", "w:fs").await;
@@ -212,4 +235,19 @@ async fn marks_open_whole_and_are_stale_in_a_domain_that_does_not_know_them() {
     agent.resume().await.unwrap();
     let outcomes = agent.conversation().messages().iter().flat_map(Message::outcomes);
     assert_eq!(Vec::from_iter(outcomes.map(|outcome| outcome.status())), [Done, Stale, Done, Stale]);
+}
+
+#[tokio::test]
+async fn what_was_seen_in_a_younger_domain_is_stale_and_its_mark_fits_a_double() {
+    let older = Desk::local();
+    let mut seen = Checkpoint::new([quick("r:fs")]);
+    // The younger one's numbers begin at a later microsecond.
+    std::thread::sleep(std::time::Duration::from_millis(1));
+    Desk::local().careful().advance(&mut seen).await;
+    let careful = older.careful();
+    careful.recall(seen.outcomes());
+    assert_eq!(run(&careful, "w:fs").await, Stale);
+    let mark = &serde_json::to_value(&seen).unwrap()["calls"][0]["entry"]["state"]["ended"]["mark"];
+    assert!(["domain", "number"].iter().all(|key| mark[key].as_u64().unwrap() < 1 << 53), "{mark}");
+    assert_eq!(format!("{:?}", older.domains[0]), r#"Domain { groups: {"db", "fs"}, .. }"#);
 }

@@ -97,3 +97,35 @@ impl Seen {
         Some(self.nodes.get(claim).and_then(|node| latest(&node.calls)).or_else(covering)?.grant)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Notes a read, in a domain and under a number, when so many turns had opened.
+    fn note(seen: &mut Seen, (domain, number): (u64, u64), turns: u64) {
+        seen.note(Status::Ok, &Mark { domain, number, claims: Recorded::new(&Claim::read("db").into()) }, turns);
+    }
+
+    fn basis(seen: &Seen, serial: u64) -> Option<(u64, u64)> {
+        seen.basis(&Claim::write("db").into(), serial, None).seen.first().map(|mark| (mark.domain, mark.number))
+    }
+
+    #[test]
+    fn a_turn_knows_what_was_handed_over_before_it_opened_however_often_that_is_recalled() {
+        let mut seen = Seen::new();
+        note(&mut seen, (1, 3), 1);
+        note(&mut seen, (1, 5), 2);
+        [3, 5].repeat(SIGHTINGS).into_iter().for_each(|number| note(&mut seen, (1, number), 3));
+        assert_eq!([1, 2, 3, 4].map(|serial| basis(&seen, serial)), [None, Some((1, 3)), Some((1, 5)), Some((1, 5))]);
+        note(&mut seen, (2, 4), 4);
+        assert_eq!(basis(&seen, 5), Some((2, 4)));
+    }
+
+    #[test]
+    fn the_latest_writes_are_known_as_the_models_own() {
+        let mut seen = Seen::new();
+        (0..=OWN as u64).for_each(|number| seen.own(number, true));
+        assert_eq!(seen.inherited(), Vec::from_iter(1..=OWN as u64));
+    }
+}

@@ -64,3 +64,41 @@ impl Writes {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::call::Mark;
+    use crate::order::{Access, Claim, Recorded};
+
+    fn request(author: u64, key: u64, seen: Option<u64>) -> Request {
+        let access = Access::from(Claim::write("db").key(key));
+        let seen = Vec::from_iter(seen.map(|number| Mark { domain: 1, number, claims: Recorded::new(&access) }));
+        Request { access, author, inherited: Vec::new(), seen }
+    }
+
+    fn is_stale(writes: &Writes, key: u64, seen: u64) -> bool {
+        writes.stale(&request(0, key, Some(seen)), 1).is_some()
+    }
+
+    #[test]
+    fn a_write_is_news_to_those_who_looked_before_it_and_to_no_others() {
+        let mut writes = Writes::new(1);
+        writes.record(&request(1, 7, None), 5);
+        assert_eq!([4, 5, 6].map(|seen| is_stale(&writes, 7, seen)), [true, false, false]);
+    }
+
+    #[test]
+    fn the_oldest_writes_are_forgotten_together_and_what_was_seen_before_them_is_stale() {
+        let (mut writes, mut number) = (Writes::new(1), 1);
+        while writes.forgotten == 1 {
+            number += 1;
+            writes.record(&request(1, number, None), number);
+        }
+        // Each write has a slot of its own, and all share two.
+        assert_eq!((number - 1 + 2, writes.slots.len()), (112_501, REMEMBERED));
+        let (forgotten, unwritten) = (writes.forgotten, 0);
+        assert_eq!([forgotten - 1, forgotten].map(|seen| is_stale(&writes, unwritten, seen)), [true, false]);
+        assert!([forgotten + 1, number].into_iter().all(|key| is_stale(&writes, key, forgotten)));
+    }
+}
