@@ -220,7 +220,7 @@ impl Error {
         }
     }
 
-    /// ClaimIndex `span` as failed, unless this is a pause.
+    /// Marks `span` as failed, unless this is a pause.
     pub(super) fn record(&self, span: &tracing::Span) {
         let kind: &str = match self {
             Self::Provider { code: Some(code), .. } => &clip(code, 80),

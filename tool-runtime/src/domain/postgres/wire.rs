@@ -83,12 +83,9 @@ impl Wire {
         let lease = self.leases.get().await.map_err(|error| error.to_string())?;
         let statement = Statement::new(JOIN).key(&self.name).number(new_id().cast_signed()).number(lease.id);
         let statement = statement.text(&self.groups).text(&self.channel);
-        match self
-            .connection
-            .query(statement, |row| Ok((row.try_get::<_, i64>(0)?, row.try_get::<_, Option<String>>(1)?)))
-            .await?
-            .pop()
-        {
+        let rows = self.connection.query(statement, |row| Ok((row.try_get(0)?, row.try_get(1)?)));
+        let joined: Option<(i64, Option<String>)> = rows.await?.pop();
+        match joined {
             Some((domain, None)) => {
                 Ok(Term { lease, domain: domain.cast_unsigned(), serial: 0, confirmed: 0, heard: 0 })
             }
