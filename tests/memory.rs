@@ -3,6 +3,7 @@
 use allocation_counter::measure;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
+use tool_runtime::store::Store;
 use tool_runtime::{Call, CallHandle, Checkpoint, Decision, Registry, Session, Status, Tool, tool};
 
 /// Write one key.
@@ -85,6 +86,19 @@ fn with_a_hundred_thousand_paused_turns_a_session_holds_no_more_than_a_new_one()
     let (new, used) = (held(new), held(used));
     assert!(0 < used && used <= new, "{used} bytes against {new}");
     assert!(paused.iter().all(|checkpoint| checkpoint.awaiting().count() == 1));
+}
+
+#[test]
+fn after_turns_on_a_journal_or_side_by_side_a_session_holds_no_more_than_a_new_one() {
+    let (runtime, registry) = setup();
+    let [new, used] = [(); 2].map(|()| Session::builder(&registry).build().unwrap());
+    runtime.block_on(async {
+        let calls = [Call::new("", "pause", "{}")].into_iter().chain((0..100).map(put_call));
+        Store::memory().open("").await.unwrap().advance(&used, "", calls).await.unwrap();
+    });
+    drop([used.turn(), used.turn(), used.turn()]);
+    let (new, used) = (held(new), held(used));
+    assert!(0 < used && used <= new, "{used} bytes against {new}");
 }
 
 #[test]

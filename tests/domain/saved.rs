@@ -12,6 +12,7 @@ use crate::support::*;
 
 on_each_kind! {
     a_write_that_is_approved_in_another_session_is_checked_against_what_was_seen_before_the_pause,
+    a_write_that_ended_before_the_pause_is_the_models_own_in_another_session,
     an_edit_is_checked_against_what_was_seen_of_its_new_resource,
     a_server_with_a_session_for_each_request_knows_its_own_writes_from_those_of_a_copy,
     a_journal_tells_each_new_session_what_was_seen,
@@ -49,6 +50,18 @@ async fn a_write_that_is_approved_in_another_session_is_checked_against_what_was
             assert_eq!(statuses(reloaded(&checkpoint).outcomes()), expected, "{meanwhile}, in a new session: {is_new}");
         }
     }
+}
+
+async fn a_write_that_ended_before_the_pause_is_the_models_own_in_another_session(desk: &Desk) {
+    let (careful, mut checkpoint) = (desk.careful(), Checkpoint::new([held("slow", "w:fs/a"), asking("w:fs")]));
+    run(&careful, "r:fs").await;
+    tokio::join!(careful.advance(&mut checkpoint), async {
+        desk.started("slow").await;
+        desk.let_go("slow");
+    });
+    checkpoint.resolve(1, Resolution::approve()).unwrap();
+    desk.careful().advance(&mut checkpoint).await;
+    assert_eq!(statuses(checkpoint.outcomes()), [Done; 2]);
 }
 
 async fn an_edit_is_checked_against_what_was_seen_of_its_new_resource(desk: &Desk) {

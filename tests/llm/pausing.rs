@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tool_runtime::ResolveError::{AlreadyResolved, UnknownCall};
 use tool_runtime::Status::{Cancelled, Denied, Interrupted, Pending, Skipped};
-use tool_runtime::llm::{Agent, Conversation, Error, Format, ScriptedModel};
+use tool_runtime::llm::{Agent, Conversation, Error, Format, Response, RunEvent, ScriptedModel};
 use tool_runtime::{Call, Resolution, Session, Status};
 
 use crate::support::*;
@@ -86,8 +86,11 @@ async fn a_new_prompt_cancels_what_is_pending_and_keeps_what_was_resolved() {
     let (model, session) = (ScriptedModel::new().calls(calls).text("Fine."), deferring());
     let (mut agent, id) = paused(model.clone(), &session).await;
     let ids = Vec::from_iter(agent.awaiting().map(|call| call.id().to_owned()));
+    let mut events = agent.events();
     agent.resolve(&ids[2], Resolution::answer("Here.")).await.unwrap();
     agent.resolve(&ids[3], Resolution::deny("no")).await.unwrap();
+    let denials = events.drain().map(|event| matches!(event, RunEvent::CallResolved { denied: true, .. }));
+    assert_eq!(Vec::from_iter(denials), [false, true]);
     agent.ask("Never mind.").await.unwrap();
     assert_eq!(statuses(&model.seen()[1]), [Cancelled, Cancelled, Interrupted, OK, Denied]);
     assert!(matches!(agent.resolve(&id, Resolution::approve()).await, Err(Error::Resolve(AlreadyResolved))));
@@ -146,9 +149,25 @@ async fn a_dropped_resume_keeps_what_awaits_and_a_cancel_ends_it() {
 #[tokio::test]
 async fn pending_outcomes_from_another_loop_are_saved_and_never_run() {
     let (session, mut conversation) = (deferring(), prompted());
-    conversation.push_response(&tool_runtime::llm::Response::new("", calls()));
+    conversation.push_response(&Response::new("", calls()));
     conversation.set_outcomes(session.run(calls()).await);
     let (model, (version, conversation)) = (ScriptedModel::new().text("Done."), saved(&conversation));
     Agent::new(model.clone(), session).with_conversation(conversation).resume().await.unwrap();
     assert_eq!((version, statuses(&model.seen()[0])), (json!(2), vec![OK, Cancelled, Cancelled]));
+}
+
+#[tokio::test]
+async fn finishing_pending_calls_costs_none_of_the_steps_that_are_allowed() {
+    let (agent, id) = paused(ScriptedModel::new().calls(calls()).text("Done."), &deferring()).await;
+    let mut agent = agent.max_steps(1);
+    agent.resolve(id, Resolution::approve()).await.unwrap();
+    assert_eq!(agent.resume().await.unwrap().text(), "Done.");
+}
+
+#[tokio::test]
+async fn an_outcome_takes_the_id_of_its_call_and_leaves_its_repairs_behind() {
+    let (mut conversation, quoted) = (prompted(), |id| [Call::new(id, "put", r#"{"key":"a","ms":"0"}"#)]);
+    conversation.push_response(&Response::new("", quoted("own")));
+    conversation.set_outcomes(session().run(quoted("other")).await);
+    assert_eq!(saved(&conversation).1.messages()[1].outcomes()[0].id(), "own");
 }

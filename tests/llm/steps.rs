@@ -1,10 +1,11 @@
 //! What can happen between two steps.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tool_runtime::llm::{Agent, Conversation, Delta, Error, Model, Request, Response, ScriptedModel, Usage};
 use tool_runtime::store::Store;
-use tool_runtime::{Registry, Resolution};
+use tool_runtime::{Call, Registry, Resolution};
 
 use crate::spans::Spans;
 use crate::support::*;
@@ -139,4 +140,14 @@ async fn what_the_listener_has_failed_to_save_is_shown_again() {
     agent.push("Go.");
     assert!(agent.save().await.is_err() && agent.save().await.is_ok());
     assert_eq!(*saved.lock().unwrap(), ["Go."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_listener_sees_the_results_that_a_dropped_step_had() {
+    let calls = [keyed("1", "get", "a"), Call::new("2", "put", r#"{"key":"a","ms":5000}"#)];
+    let (keep, kept) = tokio::sync::watch::channel(Conversation::new());
+    let agent = Agent::new(ScriptedModel::new().calls(calls), session());
+    let mut agent = agent.on_change(move |conversation| Ok(keep.send(conversation.clone())?));
+    tokio::time::timeout(Duration::from_secs(1), agent.ask("Go.")).await.unwrap_err();
+    assert_eq!(kept.borrow().messages()[1].outcomes()[0].text(), "value of a");
 }

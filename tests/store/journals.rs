@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout};
 use tool_runtime::Status::{Interrupted, Pending, Skipped};
 use tool_runtime::llm::{self, Agent, Conversation, ScriptedModel};
 use tool_runtime::store::{Error, Journal, Store};
-use tool_runtime::{Call, Checkpoint, Decision, EventKind, Resolution, Session, Status};
+use tool_runtime::{Call, CallHandle, Checkpoint, Decision, EventKind, Hook, Resolution, Session, Status};
 
 use crate::support::*;
 
@@ -52,6 +52,16 @@ async fn an_outcome_and_the_starts_that_it_allows_share_one_commit_and_come_afte
     let ends = Vec::from_iter(ends.map(|event| (event.time() - origin.into_std()).as_millis()));
     assert_eq!((starts, ends, origin.elapsed().as_millis()), (vec![10, 120, 230], vec![120, 230, 340], 340));
     assert_eq!((disk.commits().len(), stored(&disk).await), (4, done));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_comes_due_during_a_commit_waits_for_the_next() {
+    let (told, origin) = (Told::default(), Instant::now());
+    let calls = [("a", "w:x", 100), ("b", "w:y", 104), ("c", "w:x", 0), ("d", "w:y", 0)];
+    let calls = calls.map(|(id, claims, ms)| call(id, "once", claims, ms));
+    open(&Disk::default()).await.advance(&told.session(), "t", calls).await.unwrap();
+    let starts = Vec::from_iter(told.starts().iter().map(|(_, time, _)| (*time - origin).as_millis()));
+    assert_eq!(starts, [10, 10, 120, 130]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -118,6 +128,25 @@ async fn an_approval_stands_when_its_call_runs_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reader_that_a_crash_has_cut_short_counts_as_never_started() {
+    let disk = crash(&Told::default().session(), [call("a", "once", "r:a", 1000)], 100).await;
+    let refusing = Told::default().builder().policy(|_| async { Decision::deny("not today") }).build().unwrap();
+    assert_eq!(statuses(&open(&disk).await.resume(&refusing, "t").await.unwrap()), [Status::Denied]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_from_before_a_pause_outlasts_a_crash() {
+    let (disk, session) = (Disk::default(), Told::default().session());
+    let quoted = Call::new("a", "again", r#"{"claims":"w:a","ms":"1000","how":"ask"}"#);
+    let mut journal = open(&disk).await;
+    journal.advance(&session, "t", [quoted]).await.unwrap();
+    journal.resolve("t", 0, Resolution::approve()).await.unwrap();
+    timeout(Duration::from_millis(100), journal.resume(&session, "t")).await.unwrap_err();
+    let done = open(&disk.copy()).await.resume(&session, "t").await.unwrap();
+    assert_eq!((statuses(&done), done.outcomes()[0].repairs().len()), (vec![OK], 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_that_was_started_and_cannot_run_again_is_interrupted_and_still_skips_its_dependants() {
     let (told, calls) = (Told::default(), [call("a", "again", "w:a", 1000), call("b", "once", "r:a", 0)]);
     let session = told.session();
@@ -151,6 +180,31 @@ async fn when_the_store_fails_nothing_more_starts_and_a_second_try_loses_nothing
         let done = journal.advance(&session, "t", calls()).await.unwrap();
         assert_eq!((statuses(&done), told.started().len(), stored(&disk).await), (vec![OK; 3], 3, done));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_was_with_a_hook_when_the_store_failed_does_not_start() {
+    struct Slow;
+
+    impl Hook for Slow {
+        async fn before(&self, _: &CallHandle) -> Decision {
+            sleep(5 * COMMIT).await;
+            Decision::allow()
+        }
+    }
+    let (disk, told) = (Disk::default(), Told::default());
+    let session = told.builder().hook(Slow).build().unwrap();
+    disk.next([Fate::Refused]);
+    open(&disk).await.advance(&session, "t", [call("a", "once", "r:a", 0)]).await.unwrap_err();
+    assert_eq!((&*told.started(), statuses(&stored(&disk).await)), ("", vec![Pending]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outcome_that_was_being_saved_when_the_future_was_dropped_has_its_event() {
+    let session = Told::default().session();
+    let mut events = session.events();
+    crash(&session, [call("a", "once", "w:a", 20)], 35).await;
+    assert_eq!(events.drain().filter(|event| matches!(event.kind(), EventKind::Ended { .. })).count(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -214,6 +268,10 @@ async fn a_key_names_one_turn_which_runs_once_and_then_writes_no_more() {
     assert!(matches!(journal.advance(&session, "t", calls[..2].to_vec()).await, Err(Error::OtherCalls { .. })));
     assert!(matches!(journal.resume(&session, "u").await, Err(Error::UnknownTurn { .. })));
     assert_eq!((disk.commits(), &*told.started()), (commits, "a"));
+    assert_eq!(
+        format!("{journal:?}, {:?}", journal.contents()),
+        r#"Journal { key: "", .. }, Contents { turns: 1, .. }"#
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -266,6 +324,7 @@ async fn an_agents_journal_is_its_conversation_after_a_prompt_a_cancel_a_failure
     };
     agent.ask("Go.").await.unwrap_err();
     agrees(&agent).await;
+    assert_eq!(agent.conversation().messages()[0].text(), "Earlier.");
     agent.ask("Never mind.").await.unwrap();
     agrees(&agent).await;
 
@@ -287,6 +346,10 @@ async fn an_agents_journal_is_its_conversation_after_a_prompt_a_cancel_a_failure
     agent.resume().await.unwrap_err();
     agrees(&agent).await;
     assert!(disk.commits().starts_with(&commits) && agent.conversation().messages().len() == 1);
+
+    agent.set_conversation(Conversation::new());
+    agent.save().await.unwrap();
+    agrees(&agent).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! Stored forms. The file of each version must open in every release, and is never edited.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tool_runtime::Status::{self, Denied, Failed, Interrupted, Invalid, Pending, Skipped};
 use tool_runtime::llm::{Agent, Conversation, ScriptedModel};
 use tool_runtime::store::{Error, Store};
@@ -105,6 +105,41 @@ async fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
             "{error}"
         );
     }
-    let newer = [commits, vec![r#"{"version":2,"more":[]}"#.to_owned()]].concat();
-    assert!(matches!(open(newer).await, Error::Newer { version: 2, .. }));
+    let of_version = |version: u64| [commits.clone(), vec![json!({ "version": version }).to_string()]].concat();
+    assert!(matches!(open(of_version(2)).await, Error::Newer { version: 2, .. }));
+    assert!(matches!(open(of_version(0)).await, Error::Damaged { .. }));
+}
+
+#[tokio::test]
+async fn a_record_that_is_as_it_was_written_but_makes_no_sense_is_refused() {
+    let checkpoint: Value = include_str!("checkpoint-v1.json").parse().unwrap();
+    let (entry, past_the_end) = (&checkpoint["calls"][0]["entry"], ENDED.len());
+    let cases = [
+        (json!({ "turn": { "key": "t", "checkpoint": checkpoint } }), "a turn begins twice"),
+        (json!({ "call": { "turn": 0, "index": past_the_end, "entry": entry } }), "a call that there is not"),
+        (json!({ "conversation": { "call": { "index": 2, "entry": entry } } }), "no pending call"),
+    ];
+    for (record, reason) in cases {
+        let (mut commits, records) = (journal().commits(), json!([record]));
+        let fnv = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let checksum = format!("{:016x}", records.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, fnv));
+        commits.push(
+            json!({ "version": 1, "number": commits.len(), "checksum": checksum, "records": records }).to_string(),
+        );
+        let error =
+            Disk::with(commits).store().read("").await.and_then(|contents| contents.conversation()).unwrap_err();
+        assert!(matches!(error, Error::Damaged { .. }) && error.to_string().contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn a_call_that_was_admitted_or_has_run_is_refused_without_its_claims() {
+    let checkpoint: Value = include_str!("checkpoint-v1.json").parse().unwrap();
+    let is_refused = |&index: &usize| {
+        let mut damaged = checkpoint.clone();
+        damaged["calls"][index]["entry"]["footprint"] = Value::Null;
+        serde_json::from_value::<Checkpoint>(damaged).is_err()
+    };
+    // The others are invalid, or still wait for an earlier call.
+    assert_eq!(Vec::from_iter((0..ENDED.len()).filter(is_refused)), [0, 2, 4, 5, 6, 7, 8, 9, 10]);
 }

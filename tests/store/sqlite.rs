@@ -51,6 +51,28 @@ async fn a_file_that_is_no_store_or_is_newer_is_refused_and_left_as_it_is() {
     assert!(matches!(Store::sqlite(&newer).await, Err(Error::Newer { version: 2, .. })));
 }
 
+#[tokio::test]
+async fn a_journal_that_could_not_be_given_up_is_given_up_later() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("agent.db");
+    let (store, own) = (Store::sqlite(&path).await.unwrap(), Connection::open(&path).unwrap());
+    let journal = store.open("chat").await.unwrap();
+    let refuse = "CREATE TRIGGER refuse BEFORE DELETE ON tool_runtime_journals BEGIN SELECT RAISE(ABORT, 'no'); END";
+    own.execute_batch(refuse).unwrap();
+    let _keeps_the_lease = store.open("other").await.unwrap();
+    drop(journal);
+    // The store works in order, and tries again after each job.
+    let rows = async || {
+        for _ in 0..2 {
+            store.list().await.unwrap();
+        }
+        own.query_row("SELECT count(*) FROM tool_runtime_journals", [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    assert_eq!(rows().await, 2);
+    own.execute_batch("DROP TRIGGER refuse").unwrap();
+    assert_eq!(rows().await, 1);
+}
+
 /// A limit on the size of its files stands for a full disk.
 #[tokio::test]
 async fn a_process_whose_disk_is_full_starts_nothing_that_is_not_saved() {

@@ -102,3 +102,25 @@ fn watched(mark: &Mark, id: u64) -> (impl Iterator<Item = u64> + use<>, u64) {
     let slots = Slot::all(&mark.claims.access(&[])).flat_map(Slot::rivals).filter(Slot::is_write).map(Slot::id);
     (slots, if mark.domain == id { mark.number } else { 0 })
 }
+
+#[cfg(all(test, feature = "postgres"))]
+mod tests {
+    use std::convert::Infallible;
+
+    use super::*;
+    use crate::session::{Verdict, tell};
+    use crate::{Call, CallHandle, Output, Registry, Session, Tool};
+
+    /// On PostgreSQL, the loss of a seat that a call has given way from can be told after it has a new one.
+    #[tokio::test]
+    async fn news_of_a_loss_does_nothing_to_a_call_whose_seat_holds() {
+        let run = async |_: serde_json::Value, call: CallHandle| {
+            tell(vec![(call.clone(), Verdict::Lost("long ago".into()))]);
+            Ok::<_, Infallible>(Output::new(call.is_cancelled().to_string()))
+        };
+        let tool = Tool::dynamic_with_call("hear", "Hear of a loss.", serde_json::json!({}), run).unwrap();
+        let registry = Registry::builder().tool(tool).build().unwrap();
+        let session = Session::builder(&registry).domain(&Domain::local(["fs"])).build().unwrap();
+        assert_eq!(session.run([Call::new("", "hear", "{}")]).await[0].text(), "false");
+    }
+}

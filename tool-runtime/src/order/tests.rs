@@ -194,6 +194,13 @@ fn an_access_is_equal_to_one_with_the_same_claims_and_shows_them() {
 }
 
 #[test]
+fn the_part_of_an_access_within_some_groups_has_no_claim_on_another() {
+    let within = |access: Access| access.within(|group| group == "fs");
+    assert_eq!(within([Claim::read("fs"), Claim::write("db")].into()), Some(Claim::read("fs").into()));
+    assert_eq!([Claim::write("db").into(), Access::exclusive()].map(within), [None, Some(Access::exclusive())]);
+}
+
+#[test]
 fn the_numbers_of_slots_are_those_that_domains_have_stored() {
     let ids = |claim: Claim| Vec::from_iter(Slot::all(&claim.into()).map(|slot| slot.id().cast_signed()));
     let everything = 4354685563936836440;

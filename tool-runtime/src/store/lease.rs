@@ -66,3 +66,21 @@ impl Lease {
 pub(super) fn is_needed(lease: &Arc<Lease>) -> bool {
     Arc::strong_count(lease) > 1 && lease.is_live()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_is_needed_while_it_is_live_and_somebody_else_has_it() {
+        let lease = Lease::new();
+        assert!(lease.is_live() && !is_needed(&lease));
+        let held = lease.clone();
+        assert!(is_needed(&lease));
+
+        // The answer to a renewal has taken too long, and a later one does not bring it back.
+        held.renew(Instant::now() - TRUST);
+        held.renew(Instant::now());
+        assert!(!lease.is_live() && !is_needed(&lease));
+    }
+}
