@@ -62,6 +62,19 @@ async fn extra_headers_and_fields_join_the_request() {
 }
 
 #[tokio::test]
+async fn a_client_asks_for_caching_where_its_request_does_not() {
+    let server = Server::start([text(Format::Anthropic)]).await;
+    respond(&Client::new(Format::Anthropic, &server.url, "m").cache(true)).await.unwrap();
+    assert!(server.requests()[0].1.to_string().contains("cache_control"));
+}
+
+#[tokio::test]
+async fn a_refusal_without_a_body_has_the_words_of_its_status() {
+    let error = respond(&chat(&Server::start([Canned::new(403, "")]).await)).await.unwrap_err();
+    assert!(matches!(&error, Error::Provider { message, .. } if message == "Forbidden"), "{error}");
+}
+
+#[tokio::test]
 async fn a_read_starts_while_the_message_streams_and_a_write_waits_for_its_end() {
     for format in FORMATS {
         let session = session();

@@ -11,6 +11,7 @@ mod damage;
 mod data;
 mod events;
 mod evidence;
+mod fragments;
 mod freeform;
 mod hosts;
 mod live;

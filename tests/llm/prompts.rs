@@ -77,6 +77,8 @@ async fn a_file_that_cannot_be_sent_is_refused_before_the_request_and_spoils_not
         (go().image("image/svg+xml", "<svg/>"), "the model cannot take image/svg+xml"),
         (go().image("image/png", "no"), "its data is not that of image/png"),
         (go().image("image/png", png(9000, 1)), "9000×1 pixels"),
+        (go().image("image/png", png(0, 1)), "its data is damaged"),
+        (go().image("image/png", png(1, 0)), "its data is damaged"),
         (go().document("application/pdf", "<html>"), "not that of a PDF"),
         (go().document("application/zip", *b"PK\x03\x04\0"), "application/zip is neither"),
         (go().document("application/pdf", PDF), "takes no PDF"),

@@ -161,6 +161,13 @@ async fn a_typed_run_goes_on_after_a_pause_and_gives_its_reply_again() {
 }
 
 #[tokio::test]
+async fn a_reply_is_not_repaired_in_a_session_that_repairs_no_arguments() {
+    let exact = tool_runtime::Session::builder(&tool_runtime::Registry::empty()).repairs(false).build().unwrap();
+    let model = ScriptedModel::new().text(r#"{"days":"1"}"#).text(r#"{"days":2}"#);
+    assert_eq!(Agent::new(model, exact).ask_for::<Plan>("Go.").await.unwrap().days, 2);
+}
+
+#[tokio::test]
 async fn words_around_a_string_are_not_taken_for_it() {
     for reply in [r#"Here it is: {"value":"Paris"}"#, "```\nParis\n```"] {
         let mut agent = Agent::new(ScriptedModel::new().text(reply).text("Paris"), session());
