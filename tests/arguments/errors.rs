@@ -175,3 +175,11 @@ fn foreign_text_reaches_a_terminal_as_text() {
     }
     assert!(refusal("find", r#"{"query":"x","limit":"हिन्दी"}"#).ends_with("got \"हिन्दी\""));
 }
+
+#[test]
+fn the_options_of_a_number_are_named_whether_they_are_whole_or_not() {
+    let registry =
+        only(echo("set", json!({ "properties": { "n": { "type": "integer", "enum": [1, 2.5, 3] } } })).unwrap());
+    let outcome = run_in(Session::builder(&registry), "set", r#"{"n":2}"#);
+    assert!(outcome.text().ends_with("`n`: expected one of 1, 3, got 2"), "{outcome:?}");
+}

@@ -59,6 +59,7 @@ async fn each_command_takes_its_own_fields_and_no_others() {
 
 #[test]
 fn the_command_decides_the_claims_and_every_provider_takes_the_schema() {
+    assert!(editor_tool().schema()["oneOf"].is_array());
     let session = session(module_path!()).build().unwrap();
     let calls =
         ["view", "undo"].map(|command| Call::new("", "editor", format!(r#"{{"path":"a","command":"{command}"}}"#)));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
+use serde_json::value::RawValue;
 use tool_runtime::{Access, CallHandle, Claim, Registry, Status, tool};
 
 use crate::{run, session};
@@ -85,6 +86,40 @@ async fn constrained(
     #[schemars(required)] note: Option<String>,
 ) -> bool {
     tags.is_some() && note.is_some()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Metres(#[schemars(range(max = 9))] f64);
+
+/// Measure.
+#[tool]
+async fn measure(length: Metres) -> f64 {
+    length.0
+}
+
+#[tokio::test]
+async fn a_newtype_is_what_it_wraps_and_a_float_has_no_format() {
+    assert_eq!(measure_tool().schema()["properties"]["length"], json!({ "type": "number", "maximum": 9 }));
+    assert_eq!(text("measure", r#"{"length":1.5}"#).await, "1.5");
+    assert!(text("measure", r#"{"length":10}"#).await.starts_with("Not run"));
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Raw {
+    #[schemars(with = "Vec<u8>")]
+    json: Box<RawValue>,
+}
+
+/// Pass JSON on.
+#[tool]
+async fn relay(raw: Raw) -> String {
+    raw.json.get().to_owned()
+}
+
+#[tokio::test]
+async fn a_raw_value_is_read_and_validated() {
+    assert_eq!(text("relay", r#"{"raw":{"json":[1,2]}}"#).await, "[1,2]");
+    assert!(text("relay", r#"{"raw":{"json":[256]}}"#).await.starts_with("Not run"));
 }
 
 #[test]

@@ -43,6 +43,7 @@ async fn a_result_is_structured_if_it_fits_its_schema_and_else_says_why_not() {
         ("list", "[1]", json!({ "result": [1] })),
         ("object", r#"{"n":1}"#, json!({ "n": 1 })),
         ("text", "7", json!({ "result": "7" })),
+        ("text", "", json!({ "result": "" })),
     ];
     for (name, text, expected) in fitting {
         let result = result(name, text).await;

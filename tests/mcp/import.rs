@@ -76,9 +76,23 @@ async fn a_write_in_which_the_server_dies_is_unknown_and_later_calls_were_never_
     let session = session(&mock().connect().await.unwrap()).build().unwrap();
     let outcomes = session.run(["die", "wipe"].map(bare)).await;
     assert_eq!([outcomes[0].status(), outcomes[1].status()], [Status::Failed, Status::Skipped]);
-    assert!(outcomes[0].text().contains("may have taken effect"), "{outcomes:?}");
+    assert!(outcomes[0].text().ends_with("may have taken effect: Transport closed"), "{outcomes:?}");
     let later = session.run([bare("wipe")]).await;
     assert_eq!(later[0].text(), "Not run: the MCP server is gone, so the call was never sent.");
+}
+
+#[tokio::test]
+async fn a_server_that_is_let_go_has_time_to_exit_by_itself() {
+    let (folder, mut command) = (tempfile::tempdir().unwrap(), std::process::Command::new("sh"));
+    let exited = folder.path().join("exited");
+    command.args(["-c", r#""$0" puppet; sleep 0.1; : >"$1""#, env!("CARGO_BIN_EXE_mcp-fixture")]).arg(&exited);
+    drop(Import::command("puppet", command).connect().await.unwrap());
+    let wait = async {
+        while !exited.exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(15), wait).await.expect("it was killed");
 }
 
 #[tokio::test]

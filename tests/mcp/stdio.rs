@@ -115,9 +115,11 @@ fn progress_arrives_and_a_cancel_reaches_running_and_queued_calls() {
 #[test]
 fn progress_only_rises() {
     let mut peer = Peer::start();
-    let params = json!({ "name": "count", "arguments": { "steps": [1, 1, 0.5, 2] }, "_meta": { "progressToken": 1 } });
+    let params =
+        json!({ "name": "count", "arguments": { "steps": [1, 1, 0.5, 2, 3] }, "_meta": { "progressToken": 1 } });
     let messages = [peer.ask("tools/call", params), peer.receive(), peer.receive()];
-    assert_eq!(messages.map(|message| message["params"]["progress"].as_f64()), [Some(1.0), Some(2.0), None]);
+    assert_eq!(messages.map(|message| message["params"]["progress"].as_f64()), [1.0, 2.0, 3.0].map(Some));
+    assert!(peer.receive()["result"].is_object());
 }
 
 #[test]

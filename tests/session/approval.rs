@@ -179,3 +179,8 @@ async fn a_policy_is_asked_before_the_approver_and_the_hooks_and_spares_them_wha
     assert_eq!(asked("w:two", "ask").await, (Denied, "one two".to_owned()));
     assert_eq!(asked("r:one", "ask").await, (Denied, "one".to_owned()));
 }
+
+#[test]
+fn a_decision_shows_its_ruling_and_nothing_that_it_holds() {
+    assert_eq!(format!("{:?}", Decision::deny("no").hold("a key")), r#"Deny("no")"#);
+}

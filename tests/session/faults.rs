@@ -156,6 +156,9 @@ async fn skipping_after_any_failure_is_an_option_and_spares_unrelated_calls() {
     assert!(outcomes[1].text().contains("which failed"));
     let calls = [hold("w:a", 5), hold("w:a", 5), Call::new("", "work", "{"), hold("", 1)];
     assert_eq!(statuses(&session.run(calls).await), [Done, Done, Invalid, Skipped]);
+    let denying = builder().skip_after_failure(true).approver(async |_| tool_runtime::Decision::deny("no"));
+    let outcomes = denying.build().unwrap().run([hold_then("w:a", 0, "ask"), hold("r:a", 0)]).await;
+    assert!(outcomes[1].text().contains("which was denied"), "{outcomes:?}");
 }
 
 #[tokio::test(start_paused = true)]

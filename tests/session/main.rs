@@ -23,5 +23,6 @@ mod runtimes;
 #[path = "../spans/mod.rs"]
 mod spans;
 mod support;
+mod updates;
 mod variants;
 mod views;

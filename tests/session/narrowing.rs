@@ -186,9 +186,10 @@ async fn events_and_the_timeline_show_a_narrowing() {
 2*  work {"claims":"w:b","ms":20,"then"…  ░░░░░░░░████████████████  10 ms   #1   20 ms  ok
 total 30 ms, serial total 40 ms (░ waiting, █ running, ▄ narrowed, * critical path)"#;
     assert_eq!(timeline.to_string(), expected);
-    assert!(
-        roxmltree::Document::parse(&timeline.to_svg()).unwrap().descendants().any(|n| n.text() == Some("narrowed"))
-    );
+    let svg = timeline.to_svg();
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let mark = document.descendants().find(|node| node.text() == Some("narrowed")).unwrap().parent().unwrap();
+    assert_eq!(mark.attribute("d"), Some("M485.3 64v18"), "a third of the way from 372 to 712");
 }
 
 #[test]

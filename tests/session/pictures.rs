@@ -42,6 +42,22 @@ total 120 ms, serial total 140 ms (░ waiting, █ running, * critical path)"#;
     assert_eq!(timeline.to_string(), expected);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_picture_has_a_row_for_each_call_and_its_bars_are_to_the_scale_of_its_grid() {
+    let session = deferring(builder());
+    let mut events = session.events();
+    session.run([hold("w:a", 10), hold("w:a", 30), hold_then("w:b", 0, "ask")]).await;
+    let svg = Timeline::from_iter(events.drain()).to_svg();
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let having = |key, value| document.descendants().filter(move |node| node.attribute(key) == Some(value));
+    let grid =
+        having("text-anchor", "middle").map(|label| [label.attribute("x").unwrap(), label.text().unwrap()].join(" "));
+    assert_eq!(Vec::from_iter(grid), ["372 0.0 ms", "457 10 ms", "542 20 ms", "627 30 ms", "712 40 ms"]);
+    let bars =
+        having("height", "14").map(|bar| ["x", "width", "y", "fill"].map(|key| bar.attribute(key).unwrap()).join(" "));
+    assert_eq!(Vec::from_iter(bars), ["372.0 85.0 66 #0550ae", "457.0 255.0 88 #0550ae", "372.0 2.0 110 #59636e"]);
+}
+
 #[tokio::test]
 async fn what_a_model_sent_stays_text_in_both_pictures() {
     let session = session();

@@ -159,3 +159,9 @@ fn a_timeout_on_a_runtime_without_timers_fails_its_call_and_spares_the_session()
     assert_eq!(statuses(&outcomes), [Panicked, Done, Panicked, Skipped, Done]);
     assert!(outcomes[0].text().ends_with("build the runtime with `enable_time`."), "{outcomes:?}");
 }
+
+#[test]
+#[should_panic = "calls need a tokio runtime"]
+fn a_call_that_is_submitted_outside_any_runtime_says_so() {
+    session().turn().submit(hold("w:a", 0));
+}
