@@ -97,15 +97,19 @@ async fn a_fault_of_the_server_is_no_refusal_and_its_dependants_are_skipped() {
 }
 
 #[tokio::test]
-async fn progress_becomes_events_before_the_end() {
-    let session = connected(puppet()).await;
-    let mut events = session.events();
+async fn progress_becomes_events_before_the_end_though_another_call_was_sent_meanwhile() {
+    let session = connected(puppet().configure("say", |tool| tool.fixed_access(Claim::read("puppet")))).await;
+    let (mut events, folder) = (session.events(), tempfile::tempdir().unwrap());
     let report = |done| {
         let params = format!(r#"{{"progressToken":$TOKEN,"progress":{done},"total":2,"message":"step"}}"#);
         format!(r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{params}}}"#)
     };
     let lines = [report(1), report(2), reply("result", json!({ "content": [] }))];
-    session.run([Call::new("", "say", json!({ "lines": lines }).to_string())]).await;
+    let (gate, mut turn) = (folder.path().join("gate"), session.turn());
+    turn.submit(Call::new("", "say", json!({ "lines": lines, "gate": gate }).to_string()));
+    result(&session, json!({ "content": [] })).await;
+    std::fs::write(gate, "").unwrap();
+    turn.finish().await;
     let reports = events.drain().filter_map(|event| match event.kind() {
         EventKind::Progress { done, total, message, .. } => Some(format!("{done} of {total:?}: {message}")),
         _ => None,
