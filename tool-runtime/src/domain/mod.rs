@@ -108,8 +108,10 @@ mod tests {
     use std::convert::Infallible;
 
     use super::*;
-    use crate::session::{Verdict, tell};
-    use crate::{Call, CallHandle, Output, Registry, Session, Tool};
+    use crate::call::{Call, Output};
+    use crate::registry::Registry;
+    use crate::session::{CallHandle, Session, Verdict, tell};
+    use crate::tool::Tool;
 
     /// On PostgreSQL, the loss of a seat that a call has given way from can be told after it has a new one.
     #[tokio::test]
