@@ -133,3 +133,30 @@ impl Database for Sqlite {
         self.run(|connection| tables::list(connection)).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::backend::{Backend, Log};
+    use crate::store::seats::Seats;
+
+    #[tokio::test]
+    async fn after_its_lease_has_ended_a_holder_gets_its_seat_back_unless_a_successor_took_or_deleted_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let seats = Seats(Arc::new(Sqlite::new(folder.path().join("agent.db")).await.unwrap()));
+        let open = async |key| seats.open(key).await.unwrap();
+        let (mut kept, mut lost) = (open("kept").await, [open("taken").await, open("deleted").await]);
+        seats.0.lease().await.unwrap().end();
+        let successors = "UPDATE tool_runtime_journals SET token = 'theirs' WHERE key = 'taken';
+                          DELETE FROM tool_runtime_journals WHERE key = 'deleted'";
+        seats.0.run(|connection| connection.execute_batch(successors)).await.unwrap();
+
+        drop(kept.hold().await.unwrap());
+        let holder = seats.0.seat("kept").await.unwrap().unwrap().holder;
+        assert_eq!(holder, Some(seats.0.lease().await.unwrap().id));
+        // The second time, it has a live lease.
+        for log in [0, 0, 1, 1] {
+            assert!(matches!(lost[log].hold().await, Err(Error::Lost)));
+        }
+    }
+}
