@@ -47,7 +47,7 @@ async fn a_commit_survives_a_crash_of_a_server_that_does_not_wait_for_its_log() 
 #[ignore = "needs PostgreSQL"]
 async fn a_refusal_says_why_and_a_role_needs_no_right_to_make_tables_that_are_there() {
     let server = Server::start(&[]);
-    assert!(refusal(&server.url().replace("42", "43")).await.contains("password authentication failed"));
+    assert!(refusal(&server.url().replace('@', "-or-so@")).await.contains("password authentication failed"));
     assert!(refusal(&(server.url() + "_other")).await.contains("does not exist"));
     assert!(refusal(&(server.url() + "?sslmode=require")).await.contains("does not support TLS"));
 
