@@ -105,7 +105,8 @@ async fn a_damaged_or_newer_journal_is_refused_and_left_as_it_is() {
             "{error}"
         );
     }
-    let of_version = |version: u64| [commits.clone(), vec![json!({ "version": version }).to_string()]].concat();
+    let of_version =
+        |version: u64| [commits.clone(), vec![json!({ "version": version, "more": [] }).to_string()]].concat();
     assert!(matches!(open(of_version(2)).await, Error::Newer { version: 2, .. }));
     assert!(matches!(open(of_version(0)).await, Error::Damaged { .. }));
 }
