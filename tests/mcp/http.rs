@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tool_runtime::mcp::{Import, Server};
 use tool_runtime::{Call, Status};
 
-use crate::{bare, session, tools};
+use crate::{appears, bare, session, tools};
 
 async fn serve(configure: fn(Server) -> Server) -> String {
     let listener = configure(tools::server()).listen(0).await.unwrap();
@@ -115,9 +115,7 @@ async fn a_client_that_reads_no_more_progress_can_still_cancel() {
         (Peer::new(&http, &url).await, Peer::new(&http, &url).await, folder.path().join("done"));
     let chatter = json!({ "name": "chatter", "arguments": { "done": done }, "_meta": { "progressToken": 1 } });
     let _unread = stalled.send(call(chatter)).await;
-    while !done.exists() {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
+    appears(&done).await;
     stalled.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 2 } })).await;
     let reply = other.send(call(json!({ "name": "put", "arguments": { "value": 41 } }))).await;
     assert!(reply.text().await.unwrap().contains(r#""text":"41""#));

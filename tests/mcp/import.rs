@@ -5,7 +5,7 @@ use std::time::Duration;
 use tool_runtime::mcp::Import;
 use tool_runtime::{Call, Claim, Decision, Status};
 
-use crate::{bare, fixture, session};
+use crate::{appears, bare, fixture, session};
 
 fn mock() -> Import {
     Import::command("mock", fixture("mock"))
@@ -87,12 +87,7 @@ async fn a_server_that_is_let_go_has_time_to_exit_by_itself() {
     let exited = folder.path().join("exited");
     command.args(["-c", r#""$0" puppet; sleep 0.1; : >"$1""#, env!("CARGO_BIN_EXE_mcp-fixture")]).arg(&exited);
     drop(Import::command("puppet", command).connect().await.unwrap());
-    let wait = async {
-        while !exited.exists() {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(15), wait).await.expect("it was killed");
+    tokio::time::timeout(Duration::from_secs(15), appears(&exited)).await.expect("it was killed");
 }
 
 #[tokio::test]

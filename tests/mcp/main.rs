@@ -34,6 +34,13 @@ fn session(imported: &Imported) -> SessionBuilder {
     Session::builder(&Registry::builder().tools(imported.tools().to_vec()).build().unwrap())
 }
 
+/// Waits until a server has made `file`.
+async fn appears(file: &std::path::Path) {
+    while !file.exists() {
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+}
+
 fn bare(name: &str) -> Call {
     Call::new("", name, "{}")
 }
